@@ -4,6 +4,7 @@ import os
 import time
 
 from mpitrace.launch import cuda, options
+from mpitrace.launch.quantities import size_bytes, time_ns
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 RECORDER = os.path.join(_HERE, "libmpitrace_recorder.so")
@@ -16,10 +17,8 @@ def window_ns(chosen: dict[str, str]) -> tuple[int, int] | None:
     if "start" not in chosen and "duration" not in chosen:
         return None
     now = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
-    start = now + options.time_ns(chosen.get("start", "0"))
-    return start, start + options.time_ns(
-        chosen["duration"]
-    ) if "duration" in chosen else _FOREVER_NS
+    start = now + time_ns(chosen.get("start", "0"))
+    return start, start + time_ns(chosen["duration"]) if "duration" in chosen else _FOREVER_NS
 
 
 def attach(traced: dict[str, str], chosen: dict[str, str]) -> tuple[list[str], list[str]]:
@@ -57,7 +56,7 @@ def recorder_options(chosen: dict[str, str], window: tuple[int, int] | None, spe
         "awaits": options.AWAITS.index(chosen.get("awaits", "auto")),
         "window_start_ns": start_ns,
         "window_end_ns": end_ns,
-        "most_bytes": options.size_bytes(chosen["max-size"]) if "max-size" in chosen else 0,
+        "most_bytes": size_bytes(chosen.get("max-size", "0")),
     }
     return "".join(f" {key}={value:d}" for key, value in values.items())
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 
 from mpitrace.errors import MpitraceError
+from mpitrace.launch.quantities import size_bytes, time_ns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,12 +17,7 @@ if TYPE_CHECKING:
 SOURCES = ("mpi", "cuda", "ranges", "cupy", "nvml")
 AWAITS = ("never", "auto", "always")
 DEFAULT_FILE = "mpitrace.toml"
-_SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "": 1}
-_BYTES = {
-    prefix + suffix: base**power
-    for power, prefix in enumerate("kmgt", start=1)
-    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
-} | {"b": 1, "": 1}
+DEFAULT_OUTPUT = "out"
 _LEAST_BUDGET_BYTES = 1_000_000
 
 
@@ -29,27 +25,8 @@ class OptionError(MpitraceError):
     """Wrong usage."""
 
 
-def _quantity(text: str, units: Mapping[str, float], example: str) -> float:
-    number = text.lower().rstrip("abcdefghijklmnopqrstuvwxyz")
-    try:
-        value = float(number) * units[text.lower()[len(number) :]]
-    except (ValueError, KeyError):
-        raise ValueError(f"write it like {example}") from None
-    if not 0 <= value < 2**62:
-        raise ValueError("it is out of range")
-    return value
-
-
-def time_ns(text: str) -> int:
-    ns = round(_quantity(text, _SECONDS, "90, 1.5s, 200ms, 10m or 2h") * 1e9)
-    if ns >= 2**61:
-        raise ValueError("it is out of range")
-    return ns
-
-
-def size_bytes(text: str) -> int:
-    size = round(_quantity(text, _BYTES, "500MB or 2GiB"))
-    if size < _LEAST_BUDGET_BYTES:
+def _budget(text: str) -> int:
+    if (size := size_bytes(text)) < _LEAST_BUDGET_BYTES:
         raise ValueError("it must be at least 1MB")
     return size
 
@@ -113,7 +90,7 @@ OPTIONS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "exclude-kernels": ("REGEX", _pattern, "leave out kernels with a match in their name"),
     "include-ranges": ("REGEX", _pattern, "keep only ranges with a match in their name"),
     "exclude-ranges": ("REGEX", _pattern, "leave out ranges with a match in their name"),
-    "max-size": ("SIZE", size_bytes, "stop recording a rank when its spool reaches this, as 2GB"),
+    "max-size": ("SIZE", _budget, "stop recording a rank when its spool reaches this, as 2GB"),
     "spool": ("DIR", path, "record into this node-local directory, and move to the output"),
     "awaits": (
         "WHEN",
@@ -146,6 +123,21 @@ def choose(flags: Mapping[str, str], config: str | None) -> dict[str, str]:
     if chosen.get("capture") == "profiler" and "cuda" not in sources(chosen):
         raise OptionError("--capture profiler needs cuda among the --sources")
     return chosen
+
+
+def mistyped_variables() -> list[str]:
+    """A warning for each. Names unlike any option's pass: sites' modules set MPITRACE_HOME."""
+    prefix = variable_of("")
+    known = [variable_of(name).removeprefix(prefix) for name in (*OPTIONS, "config")]
+    warnings = []
+    for variable in os.environ:
+        name = variable.removeprefix(prefix)
+        if name != variable and name not in known and not name.startswith("INTERNAL_"):
+            from difflib import get_close_matches
+
+            for guess in get_close_matches(name.upper(), known, 1):
+                warnings.append(f"{variable} is ignored; did you mean {prefix}{guess}?")
+    return warnings
 
 
 def sources(chosen: Mapping[str, str]) -> list[str]:

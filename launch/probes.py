@@ -141,7 +141,7 @@ def cupy() -> Verdict:
 def disk() -> Verdict:
     import resource
 
-    output = folder = os.path.abspath(os.environ.get("MPITRACE_OUTPUT") or "out")
+    output = folder = os.environ["MPITRACE_OUTPUT"]
     while not os.path.lexists(folder):
         folder = os.path.dirname(folder)
     try:

@@ -1,12 +1,12 @@
 """Starts one NVML sampler for each GPU that the program uses, unless another rank has one."""
 
-import hashlib
 import json
 import os
 import signal
 import socket
 import sys
 
+from mpitrace.launch.claims import claim
 from mpitrace.launch.processes import detach
 
 
@@ -27,15 +27,16 @@ class Samplers:
                 self._read_new_lines(name)
         for device in self._used:
             uuid = self._uuids.get(device)
-            if uuid and uuid not in self._claims and self._claim(uuid):
+            if uuid and uuid not in self._claims and (held := claim(f"{self._job} {uuid}")):
+                self._claims[uuid] = held
                 self._start(uuid)
 
     def stop(self) -> None:
         """Does not wait: a process that is stuck inside the driver cannot be reaped."""
         for pid in self._pids:
             os.kill(pid, signal.SIGKILL)
-        for claim in self._claims.values():
-            claim.close()
+        for held in self._claims.values():
+            held.close()
 
     def _read_new_lines(self, name: str) -> None:
         with open(os.path.join(self._spool, name), "rb") as journal:
@@ -50,18 +51,6 @@ class Samplers:
                         self._used.add((name, facts["device"]))
                     elif "uuid" in facts:
                         self._uuids[name, facts["device"]] = facts["uuid"]
-
-    def _claim(self, uuid: str) -> bool:
-        """An abstract socket's name is a lock for one host that needs no file and no clean-up."""
-        claim = socket.socket(socket.AF_UNIX)
-        digest = hashlib.sha256(os.fsencode(f"{self._job} {uuid}")).hexdigest()
-        try:
-            claim.bind(f"\0mpitrace-nvml-{digest}")
-        except OSError:
-            claim.close()
-            return False
-        self._claims[uuid] = claim
-        return True
 
     def _start(self, uuid: str) -> None:
         stem = os.path.join(self._spool, f"gpu{len(self._claims)}")

@@ -29,7 +29,9 @@ def record(command: list[str], chosen: dict[str, str]) -> int:
             _warn(f"--ranks names none of this job's {world_size}; the program runs untraced")
         program.become(command, untraced)
 
-    output = options.path(chosen.get("output", "out"))
+    for mistake in options.mistyped_variables():
+        warn(mistake)
+    output = options.path(chosen.get("output", options.DEFAULT_OUTPUT))
     obstacle = attachment.obstacle(command)
     if obstacle:
         warn(obstacle)

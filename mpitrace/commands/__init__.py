@@ -1,8 +1,6 @@
 """The command line. Each command is a module with `add_arguments` and `run`."""
 
 import importlib
-import io
-import os
 import sys
 
 from mpitrace import __version__
@@ -17,6 +15,7 @@ COMMANDS = {
     "export": "write the run for Perfetto, or as CSV tables",
     "status": "show where each rank of a running or hung job is, and why it waits",
     "doctor": "say what can be recorded here, and why not the rest",
+    "completion": "print a script with which bash or zsh completes these commands",
 }
 
 USAGE = f"""\
@@ -26,7 +25,7 @@ usage: mpitrace [-o DIR] PROGRAM [ARGUMENT ...]
 One timeline of every rank's kernels, copies and MPI calls.
 
 commands:
-{os.linesep.join(f"  {name:9} {purpose}" for name, purpose in COMMANDS.items())}
+{chr(10).join(f"  {name:11} {purpose}" for name, purpose in COMMANDS.items())}
 
 example:
   mpirun -n 8 mpitrace python app.py
@@ -37,39 +36,37 @@ example:
 
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    if not arguments or arguments[0] in ("-h", "--help"):
-        print(USAGE, file=sys.stdout if arguments else sys.stderr)
-        return 0 if arguments else 2
-    if arguments[0] == "--version":
-        print(f"mpitrace {__version__}")
+    if not arguments:
+        print(USAGE, file=sys.stderr)
+        return 2
+    if arguments[0] in ("-h", "--help", "--version"):
+        from mpitrace.commands.streams import forgive_closed_pipes
+
+        forgive_closed_pipes()
+        print(f"mpitrace {__version__}" if arguments[0] == "--version" else USAGE)
         return 0
     name, *rest = arguments if arguments[0] in COMMANDS else ["record", *arguments]
     # Only the chosen command is imported: `record` must start without numpy.
     command = importlib.import_module(f"mpitrace.commands.{name}")
     if name == "record" and (ending := command.run_if_plain(rest)) is not None:
         return ending
-    import argparse
+    from mpitrace.commands.parsing import Parser
+    from mpitrace.commands.streams import forgive_closed_pipes
+    from mpitrace.launch.options import OptionError
 
-    parser = argparse.ArgumentParser(
-        prog=f"mpitrace {name}",
-        description=command.__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    forgive_closed_pipes()
+    parser = Parser(f"mpitrace {name}", command.__doc__)
     command.add_arguments(parser)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # Not every locale has "µ".
     try:
-        status: int = command.run(parser.parse_args(rest))
+        status: int = command.run(parser.parse(rest))
         sys.stdout.flush()
-    except argparse.ArgumentError as error:
+    except OptionError as error:
         parser.error(str(error))
     except MpitraceError as error:
         print(f"mpitrace: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # As into `head`; Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # From an output file that is a pipe, as with `-o /dev/stdout`.
         return 0
     return status

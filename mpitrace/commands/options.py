@@ -2,16 +2,17 @@
 
 import argparse
 import re
-from decimal import Decimal
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from mpitrace.analysis.selection import Selection
+from mpitrace.launch import quantities
+from mpitrace.launch.options import rank_runs
 from mpitrace.model import MAX_RANKS
 from mpitrace.trace import Trace, load
 
-_NUMBER = r"(\d{1,15}(?:\.\d*)?|\.\d+) ?"
-_NS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "": 10**9, "min": 60 * 10**9}
-_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+Value = TypeVar("Value")
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
@@ -22,12 +23,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a run's directory, a merged file, or other profilers' traces",
     )
-    parser.add_argument(
-        "--run",
-        type=int,
-        metavar="N",
-        help="which of several runs to take, counting from 1 (default: the newest)",
-    )
+    add_run(parser)
     parser.add_argument(
         "--rank-of",
         type=_file_and_rank,
@@ -38,8 +34,19 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--run",
+        type=int,
+        metavar="N",
+        help="which of several runs to take, counting from 1 (default: the newest)",
+    )
+
+
 def add_format(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("text", "json", "csv"), default="text")
+    parser.add_argument(
+        "--format", choices=("text", "json", "csv"), default="text", help="(default: text)"
+    )
 
 
 def add_selection(parser: argparse._ActionsContainer, stage: bool = False) -> None:
@@ -67,11 +74,16 @@ def selected_trace(options: argparse.Namespace) -> Trace:
     return select(load(*options.paths, run=options.run, rank_of=dict(options.rank_of)), options)
 
 
-def size(text: str) -> int:
-    found = re.fullmatch(_NUMBER + "([kmg]?)b?", text.strip().lower())
-    if not found:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size, as 50MB or 1.5GB")
-    return int(Decimal(found[1]) * _BYTES[found[2]])
+def _argument(parse: Callable[[str], Value], what: str) -> Callable[[str], Value]:
+    """argparse would drop the advice in a ValueError."""
+
+    def checked(text: str) -> Value:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"{text!r} is not {what}: {error}") from None
+
+    return checked
 
 
 def _file_and_rank(text: str) -> tuple[Path, int]:
@@ -81,23 +93,25 @@ def _file_and_rank(text: str) -> tuple[Path, int]:
     return Path(found[1]), int(found[2])
 
 
-def _ranks(text: str) -> frozenset[int]:
-    ranks: set[int] = set()
-    for part in text.split(","):
-        found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", part.strip())
-        if not found or not int(found[1]) <= int(found[2] or found[1]) < MAX_RANKS:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a list of ranks, as 0-3,7")
-        ranks.update(range(int(found[1]), int(found[2] or found[1]) + 1))
-    return frozenset(ranks)
+def _rank_set(text: str) -> frozenset[int]:
+    runs = rank_runs(text)
+    if any(ranks.stop > MAX_RANKS for ranks in runs):
+        raise ValueError("it is out of range")
+    return frozenset().union(*runs)
 
 
-def _window(text: str) -> tuple[int, int]:
-    time = f"(?:{_NUMBER}({'|'.join(_NS)}))?"
-    found = re.fullmatch(f"{time}:{time}", text.strip())
-    if not found:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a window, as 1.5s:2s, 200ms: or :30s")
-    start_ns = int(Decimal(found[1]) * _NS[found[2]]) if found[1] else 0
-    end_ns = int(Decimal(found[3]) * _NS[found[4]]) if found[3] else 1 << 61
+def _window_ns(text: str) -> tuple[int, int]:
+    start, colon, end = text.strip().partition(":")
+    if not colon:
+        raise ValueError("write it like 1.5s:2s, 200ms: or :30s")
+    start_ns = quantities.time_ns(start or "0")
+    end_ns = quantities.time_ns(end) if end else quantities.LIMIT
     if start_ns >= end_ns:
-        raise argparse.ArgumentTypeError(f"the window {text} ends before it starts")
-    return min(start_ns, 1 << 61), min(end_ns, 1 << 61)
+        raise ValueError("it ends before it starts")
+    return start_ns, end_ns
+
+
+size = _argument(quantities.size_bytes, "a size")
+time_ns = _argument(quantities.time_ns, "a time")
+_ranks = _argument(_rank_set, "a list of ranks")
+_window = _argument(_window_ns, "a window")

@@ -25,15 +25,18 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     import argparse
 
-    # Every rank of a job prints a mistake, so it comes without a page of usage.
     parser.usage = "mpitrace [OPTION ...] PROGRAM [ARGUMENT ...]"
+    add_options(parser)
+    parser.add_argument("program", nargs=argparse.REMAINDER, help="the program and its arguments")
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
     for name, (placeholder, _, purpose) in OPTIONS.items():
         flags = ["-o"] * (name == "output") + [f"--{name}"]
         parser.add_argument(*flags, dest=name, metavar=placeholder, help=purpose.replace("%", "%%"))
     parser.add_argument(
         "--config", metavar="FILE", help=f"a TOML file of options (default: {DEFAULT_FILE}, if any)"
     )
-    parser.add_argument("program", nargs=argparse.REMAINDER, help="the program and its arguments")
 
 
 def run_if_plain(arguments: list[str]) -> int | None:
@@ -52,19 +55,18 @@ def run_if_plain(arguments: list[str]) -> int | None:
 
 
 def run(options: argparse.Namespace) -> int:
-    import argparse
-
     command = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not command:
-        raise argparse.ArgumentError(None, "name the program to run")
-    if sys.platform != "linux":
-        raise MpitraceError("recording needs Linux; traces can be read anywhere")
+        raise OptionError("name the program to run")
+    if not _guess_command(command[0]) or find_program(command[0]):
+        require_linux()
     flags = {name: text for name, text in vars(options).items() if text is not None}
-    try:
-        chosen = choose(flags, options.config)
-    except OptionError as error:
-        raise argparse.ArgumentError(None, str(error)) from None
-    return _record(command, chosen)
+    return _record(command, choose(flags, options.config))
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise MpitraceError("recording needs Linux; record there, and read the trace here")
 
 
 def _record(command: list[str], chosen: dict[str, str]) -> int:
@@ -77,10 +79,16 @@ def _record(command: list[str], chosen: dict[str, str]) -> int:
 
 def _not_found(program: str) -> int:
     """Ends as a shell would, and leaves no empty run behind to be taken for the newest."""
+    from mpitrace.launch.claims import say_once
+
+    guess = f"./{program}" if os.path.isfile(program) else _guess_command(program)
+    hint = f"; did you mean {guess}?" if guess else ""
+    say_once(f"mpitrace: cannot run {program}: no such program{hint}")
+    return 127
+
+
+def _guess_command(word: str) -> str | None:
     from difflib import get_close_matches
 
-    guesses = [f"`mpitrace {name}`" for name in get_close_matches(program, COMMANDS, 1)]
-    guess = f"./{program}" if os.path.isfile(program) else "".join(guesses)
-    hint = f"; did you mean {guess}?" if guess else ""
-    print(f"mpitrace: cannot run {program}: no such program{hint}", file=sys.stderr)
-    return 127
+    guesses = get_close_matches(word, [*COMMANDS, "--help", "--version"], 1)
+    return f"`mpitrace {guesses[0]}`" if guesses else None

@@ -5,14 +5,13 @@ example:
 """
 
 import argparse
-import csv
-import json
 import sys
 import time
+from pathlib import Path
 
 from mpitrace.align.notices import about_missing_ranks
 from mpitrace.commands import options as shared
-from mpitrace.commands.terminal import printable
+from mpitrace.commands.terminal import print_csv, print_json, printable
 from mpitrace.errors import MpitraceError
 from mpitrace.readers.inputs import read_inputs
 from mpitrace.status.job import JobStatus, job_status
@@ -24,20 +23,24 @@ MOST_LINES = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_inputs(parser)
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="DIR", help="where the job records or recorded"
+    )
+    shared.add_run(parser)
     shared.add_format(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    inputs = read_inputs(options.paths, options.run, dict(options.rank_of))
+    inputs = read_inputs(options.paths, options.run, {})
     processes = [recording.process for recording in inputs.recordings]
     if not any(process.token for process in processes):
         raise MpitraceError("status needs the directory that `mpitrace PROGRAM` records into")
     status = job_status(inputs.recordings)
+    rows = status.rows()
     if options.format == "json":
-        print(json.dumps({"ranks": status.rows(), "causes": status.causes}, indent=1))
+        print_json({"ranks": rows, "causes": status.causes})
     elif options.format == "csv":
-        _print_csv(status)
+        print_csv(list(rows[0]) if rows else [], rows)
     else:
         _print_text(status)
     sys.stdout.flush()
@@ -57,14 +60,3 @@ def _print_text(status: JobStatus) -> None:
             print(printable(line))
         if more := len(lines[MOST_LINES:]):
             print(f"… and {more:,} more (--format json)")
-
-
-def _print_csv(status: JobStatus) -> None:
-    rows = status.rows()
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerows([*map(list, rows[:1]), *(map(_cell, row.values()) for row in rows)])
-
-
-def _cell(value: object) -> object:
-    """As JSON, a list of names cannot be taken for a spreadsheet's formula."""
-    return json.dumps(value) if isinstance(value, list) else value

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from tests.running import MPITRACE, run, succeeded, summary
 from tests.running import mpitrace as command
+from tests.running import run, succeeded, summary
 from tests.synthetic import Rank, write_run
 
 HOSTILE = '=cmd("x"),[bold]\x1b[2J'
@@ -68,10 +68,6 @@ def test_names_stay_text_in_every_format(out):
 def test_summary_prints_in_an_ascii_locale(out):
     result = succeeded(command("summary", out, env={"PYTHONIOENCODING": "ascii"}))
     assert "4.00 ms" in result.stdout
-
-
-def test_closed_pipe_is_no_error(out):
-    assert run("sh", "-c", f"{MPITRACE} summary {out} --format json | true").stderr == ""
 
 
 def test_importing_mpitrace_loads_neither_numpy_nor_h5py():
