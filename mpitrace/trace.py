@@ -174,9 +174,10 @@ def load(*paths: PathLike, run: int | None = None, rank_of: RankByFile | None = 
     inputs = _as_paths(paths)
     if merged := _already_merged(inputs, run, _by_path(rank_of)):
         return Trace(merged)
-    # The open file outlives its name.
-    with tempfile.TemporaryDirectory(prefix="mpitrace-", ignore_cleanup_errors=True) as scratch:
-        return _merge_into(inputs, run, _by_path(rank_of), Path(scratch, MERGED_NAME))
+    scratch = tempfile.TemporaryDirectory(prefix="mpitrace-", ignore_cleanup_errors=True)
+    trace = _merge_into(inputs, run, _by_path(rank_of), Path(scratch.name, MERGED_NAME))
+    trace._merged.scratch = scratch
+    return trace
 
 
 def merge(

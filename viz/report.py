@@ -99,7 +99,7 @@ class Timeline:
             element("plotly", pack_bytes(plotly)),
         ]
         # A trace that was merged in memory has no file that a command could name.
-        source = censor.command([str(merged.path)])[0] if merged.path.exists() else "PATH"
+        source = censor.command([str(merged.path)])[0] if not merged.scratch else "PATH"
         # An index of no blocks is the least that the page needs; each block pays for its entry.
         bare_index = pack_document(drawing.overview.sheets) + pack_document(source)
         fixed = [*opening, *after_first_view, element("index", bare_index), _ENDING]

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import h5py
 import numpy as np
 
+from mpitrace.errors import MpitraceError
 from mpitrace.events import (
     MEMBER,
     MERGED_EVENT,
@@ -19,6 +21,7 @@ from mpitrace.events import (
     Integers,
     Table,
 )
+from mpitrace.frames import Frame
 from mpitrace.model import Clock, Definitions, Process, Run
 from mpitrace.store import hdf5
 from mpitrace.store.chunks import CHUNK_ROWS, TableReader, TableWriter
@@ -54,9 +57,15 @@ class MergedFile:
 
     def __init__(self, file: h5py.File, path: Path) -> None:
         self.path = path
+        #: Holds a file that was merged only to be read, and goes away with this object.
+        self.scratch: TemporaryDirectory[str] | None = None
         self._file = file
         self._offsets: dict[TableName, Integers] = {}
         self._tables: dict[TableName, TableReader] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker opens the file for itself."""
+        return _reopened, (self.path.absolute(), self.run.fingerprint)
 
     @cached_property
     def run(self) -> Run:
@@ -80,14 +89,20 @@ class MergedFile:
         return self._document(f"summaries/{view}", list[Row])
 
     def pieces(self, table: TableName = "events") -> Iterator[Piece]:
-        for process, rows in enumerate(np.diff(self._offsets_of(table)).tolist()):
+        for process, rows in enumerate(np.diff(self.offsets(table)).tolist()):
             for first in range(0, rows, PIECE_ROWS):
                 yield Piece(process, first, min(first + PIECE_ROWS, rows))
 
     def read(self, piece: Piece, table: TableName = "events") -> Table:
-        offset = int(self._offsets_of(table)[piece.process])
+        offset = int(self.offsets(table)[piece.process])
         with hdf5.reading(self.path):
             return self._reader(table).read(offset + piece.first_row, offset + piece.stop_row)
+
+    def frame(self, table: TableName, first: int, stop: int, *fields: str) -> Frame:
+        """Some fields, or all, of these rows of the whole table; quicker than `read`."""
+        with hdf5.reading(self.path):
+            reader = self._reader(table)
+            return Frame(**reader.columns(first, stop, fields or reader.dtype.names))
 
     def columns(self, table: TableName, *fields: str) -> Iterator[tuple[slice, Columns]]:
         """Some fields of the whole table, a run of rows at a time, whatever their processes."""
@@ -111,7 +126,7 @@ class MergedFile:
 
     def first_rows(self) -> Integers:
         """Where each process's events begin in the whole table; and last, how many there are."""
-        return self._offsets_of("events")
+        return self.offsets("events")
 
     def by_process_of_track(self, table: Table) -> Iterator[list[Table]]:
         """Rows that have a `track` and a `start_ns`, arranged for `write_table`."""
@@ -124,7 +139,8 @@ class MergedFile:
             self._tables[table] = TableReader(hdf5.checked_table(self._file, table, DTYPES[table]))
         return self._tables[table]
 
-    def _offsets_of(self, table: TableName) -> Integers:
+    def offsets(self, table: TableName) -> Integers:
+        """Where each process's rows begin in the whole table; and last, how many there are."""
         if table not in self._offsets:
             with hdf5.reading(self.path):
                 name = f"offsets/{table}"
@@ -134,6 +150,13 @@ class MergedFile:
     def _document(self, name: str, schema: type[T]) -> T:
         with hdf5.reading(self.path):
             return hdf5.read_document(self._file, name, schema)
+
+
+def _reopened(path: Path, fingerprint: str) -> MergedFile:
+    merged = MergedFile(hdf5.open_stamped(path), path)
+    if merged.run.fingerprint != fingerprint:
+        raise MpitraceError(f"another merge replaced {path} while it was being read; try again")
+    return merged
 
 
 def split_by_process(table: Table, owners: Integers, processes: int) -> Iterator[list[Table]]:

@@ -1,0 +1,107 @@
+"""Scratch files through which one step's tasks hand their rows to the next step's."""
+
+import os
+import shutil
+import socket
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import blosc
+import numpy as np
+
+from mpitrace.events import Integers
+from mpitrace.frames import Frame
+from mpitrace.grouping import group_order
+
+SEGMENT = np.dtype(
+    [("bucket", "i4"), ("file", "i4"), ("offset", "i8"), ("size", "u4"), ("rows", "u4")]
+)
+#: blosc takes at most 2 GB at once.
+MOST_SEGMENT_ROWS = 1 << 20
+
+blosc.set_nthreads(1)  # The cores are taken by other workers.
+
+
+class Scattered(NamedTuple):
+    """What one task put on a shelf."""
+
+    file: str
+    segments: Any
+
+
+@dataclass
+class Stored:
+    """Rows on a shelf; small enough to be sent to a task."""
+
+    shelf: "Shelf"
+    files: list[str]
+    segments: Any
+
+    def __len__(self) -> int:
+        return int(self.segments["rows"].sum())
+
+    def read(self) -> Frame:
+        frame, first = Frame.empty(self.shelf.dtype, len(self)), 0
+        for _, file, offset, size, rows in self.segments.tolist():
+            with open(os.path.join(self.shelf.directory, self.files[file]), "rb", 0) as stream:
+                raw = blosc.decompress(os.pread(stream.fileno(), size, offset))
+            place = 0
+            for column in frame.columns.values():
+                column[first : first + rows] = np.frombuffer(raw, column.dtype, rows, place)
+                place += rows * column.itemsize
+            first += rows
+        return frame
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """A directory for rows of one type. Each worker appends to a file of its own."""
+
+    directory: Path
+    dtype: np.dtype[Any]
+
+    def put(self, frame: Frame) -> Stored:
+        file, segments = self._write(frame, np.zeros(1, np.int64), np.array([0, len(frame)]))
+        return Stored(self, [file], segments)
+
+    def scatter(self, frame: Frame, buckets: Integers, rows: Integers | None = None) -> Scattered:
+        """Files each row, or each of `rows`, under its bucket. Rows keep their order."""
+        frame, counts = frame.only(*self.dtype.names or ()), np.bincount(buckets)
+        if (buckets[1:] < buckets[:-1]).any():
+            order = group_order(buckets, len(counts))
+            rows = order if rows is None else rows[order]
+        used = np.flatnonzero(counts)
+        edges = np.append(0, np.cumsum(counts[used]))
+        return self._write(frame if rows is None else frame.take(rows), used, edges)
+
+    def gather(self, parts: Iterable[Scattered], buckets: int) -> list[Stored]:
+        """Each bucket's rows, in the order of the parts."""
+        files: dict[str, int] = {}
+        tables = [np.empty(0, SEGMENT)]
+        for file, segments in parts:
+            segments["file"] = files.setdefault(file, len(files))
+            tables.append(segments)
+        everything, names = np.concatenate(tables), list(files)
+        everything = everything.take(np.argsort(everything["bucket"], kind="stable"))
+        edges = np.searchsorted(everything["bucket"], np.arange(buckets + 1))
+        return [Stored(self, names, everything[first:stop]) for first, stop in pairwise(edges)]
+
+    def clear(self) -> None:
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+    def _write(self, frame: Frame, buckets: Integers, edges: Integers) -> Scattered:
+        name, segments = f"{socket.gethostname()}.{os.getpid()}.{threading.get_ident()}", []
+        columns = [np.ascontiguousarray(frame[it], self.dtype[it]) for it in self.dtype.names or ()]
+        with open(self.directory / name, "ab") as file:
+            for bucket, (low, high) in zip(buckets.tolist(), pairwise(edges.tolist()), strict=True):
+                for first in range(low, high, MOST_SEGMENT_ROWS):
+                    stop = min(first + MOST_SEGMENT_ROWS, high)
+                    raw = b"".join(column[first:stop].data for column in columns)
+                    packed = blosc.compress(raw, typesize=8, clevel=5)
+                    segments.append((bucket, 0, file.tell(), len(packed), stop - first))
+                    file.write(packed)
+        return Scattered(name, np.array(segments, SEGMENT))

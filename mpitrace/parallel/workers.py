@@ -1,0 +1,152 @@
+"""Maps a function over tasks, in this process, in a pool, or on the ranks of an MPI job.
+
+Tasks are cut by the size of the data alone, and results come back in order, so the outcome never
+depends on the number of workers.
+"""
+
+import os
+import pickle
+import signal
+import socket
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import loky
+import numpy as np
+
+from mpitrace import progress
+from mpitrace.errors import MpitraceError
+from mpitrace.parallel.shelves import Shelf
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+#: Workers that someone else runs, and how many; they take the place of the pool.
+LENT: ContextVar[tuple[Executor, int] | None] = ContextVar("lent", default=None)
+
+#: A worker whose parent was killed goes away after this long.
+IDLE_SECONDS = 10
+_WORKER_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Else glibc returns each large array to the kernel, which must clear it again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+
+
+class Workers:
+    def __init__(self, count: int | None, scratch: Path) -> None:
+        self.scratch = scratch
+        self._executor, self.count = LENT.get() or (None, count or loky.cpu_count())
+        self._pool: Any = None
+
+    def shelf(self, dtype: np.dtype[Any]) -> Shelf:
+        return Shelf(Path(tempfile.mkdtemp(dir=self.scratch)), dtype)
+
+    def map(
+        self,
+        step: progress.Step,
+        function: Callable[[Shared, Task], Result],
+        shared: Shared,
+        tasks: Sequence[Task],
+    ) -> Iterator[Result]:
+        """Yields `function(shared, task)` for each task. `shared` is sent to a worker only once."""
+        alone = len(tasks) < 2 or (self.count == 1 and self._executor is None)
+        results = (
+            (function(shared, task) for task in tasks)
+            if alone
+            else self._spread(function, shared, tasks)
+        )
+        return progress.counted(step, results, len(tasks))
+
+    def stop(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+
+    def _spread(
+        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task]
+    ) -> Iterator[Result]:
+        with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
+            pickle.dump(shared, file, pickle.HIGHEST_PROTOCOL)
+        executor = self._executor or self._start_pool(len(tasks))
+        running: deque[Future[Result]] = deque()
+        try:
+            for task in tasks:
+                # Results that wait for their turn take memory.
+                if len(running) >= 2 * self.count + 1:
+                    yield running.popleft().result()
+                running.append(executor.submit(_run, function, file.name, os.getcwd(), task))
+            while running:
+                yield running.popleft().result()
+        except BrokenExecutor as error:
+            raise MpitraceError(
+                "a worker was killed, perhaps for lack of memory; try fewer with --workers"
+            ) from error
+        finally:
+            if self._executor:  # Those that have not begun would delay an error.
+                for future in running:
+                    future.cancel()
+
+    def _start_pool(self, tasks: int) -> Executor:
+        # Unlike the standard pool, loky's neither forks nor runs the user's script again.
+        running = self._pool._max_workers if self._pool else 0
+        self._pool = loky.get_reusable_executor(
+            max(min(self.count, tasks), running),
+            timeout=IDLE_SECONDS,
+            initializer=_leave_interrupts_to_parent,
+            env=_WORKER_ENVIRONMENT,
+        )
+        return self._pool
+
+
+@contextmanager
+def working(count: int | None, beside: Path | None = None) -> Iterator[Workers]:
+    """`count` workers, or one for each core, with scratch files in `beside` or else in TMPDIR."""
+    try:
+        with tempfile.TemporaryDirectory(
+            prefix=".mpitrace-", dir=beside and beside.absolute(), ignore_cleanup_errors=True
+        ) as scratch:
+            workers = Workers(count, Path(scratch))
+            try:
+                yield workers
+            except BaseException:
+                workers.stop()
+                raise
+    except OSError as error:
+        if beside:
+            raise
+        raise MpitraceError(
+            f"cannot write to {tempfile.gettempdir()}: {error.strerror}; "
+            "set TMPDIR to a directory with more room"
+        ) from error
+
+
+def _leave_interrupts_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _run(
+    function: Callable[[Any, Task], Result], shared: str, directory: str, task: Task
+) -> Result:
+    loaded = _load(shared)
+    os.chdir(directory)  # The pool outlives a call, and messages keep the user's relative paths.
+    return function(loaded, task)
+
+
+@lru_cache(maxsize=1)
+def _load(path: str) -> Any:
+    if not os.path.exists(path):
+        raise MpitraceError(
+            f"host {socket.gethostname()} cannot see {Path(path).parent.parent}; "
+            "with -o, choose a directory that all hosts share"
+        )
+    with open(path, "rb") as file:
+        return pickle.load(file)
