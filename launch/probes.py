@@ -20,6 +20,7 @@ from mpitrace.launch.environment import RECORDER
 from mpitrace.units import format_bytes
 
 _LOW_DISK_BYTES = 10**9
+_NO_DRIVER_CONNECTION, _OTHER_SUBSCRIBER = 15, 39
 _MPI_LIBRARIES = ("libmpi.so.40", "libmpi.so.12", "libmpich.so.12", "libmpi_abi.so.1", "libmpi.so")
 
 
@@ -107,7 +108,10 @@ def cupti() -> Verdict:
             return Verdict("no", f"{path} is installed, but there is no driver")
         callback = ctypes.CFUNCTYPE(None)(lambda: None)
         if result := subscribe(ctypes.byref(ctypes.c_void_p()), callback, None):
-            advice = f"it may be too new for the driver; {install} in a version no newer"
+            advice = {
+                _NO_DRIVER_CONNECTION: f"it may be newer than the driver; {install} to suit",
+                _OTHER_SUBSCRIBER: "run without the other profiler or debugger",
+            }.get(result, "ask the administrator whether this machine allows tracing")
             return Verdict("no", f"{path} refuses with error {result}", advice)
         return Verdict("yes", path)
     return Verdict("no", "found no CUPTI, unless the program's environment has one", install)
@@ -116,11 +120,11 @@ def cupti() -> Verdict:
 def nvml() -> Verdict:
     import pynvml
 
-    from mpitrace.launch.sampler import has_hardware_counters
+    from mpitrace.launch.sampler import accessible_gpus, has_hardware_counters
 
     try:
         pynvml.nvmlInit()
-        gpus = list(map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())))
+        gpus = accessible_gpus()
         names = [str(pynvml.nvmlDeviceGetName(gpu)) for gpu in gpus]
     except pynvml.NVMLError as error:
         return Verdict("no", str(error), "utilisation and power need a working nvidia-smi")

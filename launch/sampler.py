@@ -54,6 +54,15 @@ def has_hardware_counters(gpu: Any) -> bool:
     return False
 
 
+def accessible_gpus() -> list[Any]:
+    """NVML also counts GPUs that it may not talk to, as those of a node's other jobs."""
+    gpus = []
+    for index in range(pynvml.nvmlDeviceGetCount()):
+        with contextlib.suppress(pynvml.NVMLError):
+            gpus.append(pynvml.nvmlDeviceGetHandleByIndex(index))
+    return gpus
+
+
 class _HardwareCounters:
     """GPM, on Hopper and later, gives averages between two snapshots."""
 
@@ -94,9 +103,11 @@ def _read(gpu: Any, counters: _HardwareCounters | None) -> bytes:
 
 
 def _settings(gpu: Any) -> dict[str, str]:
-    settings = {"visible_gpus": str(pynvml.nvmlDeviceGetCount())}
+    settings = {"visible_gpus": str(len(accessible_gpus()))}
     with contextlib.suppress(pynvml.NVMLError):
-        settings["mps"] = "on" if pynvml.nvmlDeviceGetMPSComputeRunningProcesses(gpu) else "off"
+        # An empty list proves nothing: NVML lists only the clients that are running just now.
+        if pynvml.nvmlDeviceGetMPSComputeRunningProcesses(gpu):
+            settings["mps"] = "on"
     return settings
 
 

@@ -10,7 +10,12 @@ enum cupti_result {
     RESULT_SUCCESS = 0,
     RESULT_NO_MORE_RECORDS = 12,
     RESULT_NOT_INITIALIZED = 15,
+    RESULT_VIRTUAL_GPU = 33,
+    RESULT_NO_PRIVILEGES = 35,
     RESULT_OTHER_SUBSCRIBER = 39,
+    /* From here to the last, each names a GPU or machine on which CUPTI does not work. */
+    RESULT_FIRST_BARRED = 40,
+    RESULT_LAST_BARRED = 45,
 };
 
 enum cupti_activity {
@@ -37,6 +42,10 @@ enum cupti_call_id {
     RUNTIME_PEEK_AT_LAST_ERROR = 11,
     RUNTIME_GET_DEVICE = 17,
     RUNTIME_DEVICE_RESET = 164,
+    /* From CUDA 13, the parts of a launch with <<< >>>. */
+    RUNTIME_PUSH_CONFIGURATION = 502,
+    RUNTIME_POP_CONFIGURATION = 503,
+    RUNTIME_GET_KERNEL = 504,
     DRIVER_GET_CURRENT_CONTEXT = 304,
     DRIVER_PROFILER_START = 308,
     DRIVER_PROFILER_STOP = 309,
@@ -80,6 +89,7 @@ enum cupti_overhead_cause {
 enum {
     /* 12.1 gives the same number as 11.8. */
     OLDEST_CUPTI_VERSION = 18,
+    CUPTI_12_4 = 22,
     CUPTI_12_8 = 26,
     CUPTI_13 = 130000,
     THREAD_IDS_OF_SYSTEM = 1,
@@ -149,6 +159,8 @@ struct cupti_synchronization {
     uint32_t activity, type;
     struct cupti_span span;
     uint32_t correlation, context, stream, event;
+    /* From 12.8: which of the times that the event was recorded. */
+    uint64_t occurrence;
 };
 
 /* A CUDA event was recorded on a stream. */
@@ -156,6 +168,8 @@ struct cupti_event {
     uint32_t activity;
     char unread_4[4];
     uint32_t context, stream, id;
+    char unread_20[28];
+    uint64_t occurrence; /* From 12.8. */
 };
 
 struct cupti_overhead {
@@ -164,6 +178,8 @@ struct cupti_overhead {
     uint32_t thread;
     char unread_20[4];
     struct cupti_span span;
+    char unread_40[8];
+    void *details; /* From 12.4; ours to free. */
 };
 
 struct cupti_device {

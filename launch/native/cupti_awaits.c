@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "cupti_load.h"
 #include "map.h"
 
-enum { MOST_EVENTS = 1 << 14, MOST_UNPLACED = 512 };
+enum { MOST_EVENTS = 1 << 15, MOST_UNPLACED = 512 };
 
 /* A wait names a context and a stream but no device, so only work on a stream gives its track. */
 static struct map tracks;
@@ -24,26 +25,44 @@ void awaits_learn_stream(struct cupti_stream stream, uint32_t track) {
     if (slot) *slot = track;
 }
 
-void awaits_learn_event(const struct cupti_event *event) {
+/* An event's id is the same each time that it is recorded, and each thread's records come in their
+ * own buffers. So where CUPTI tells the occurrence, only that finds the right stream. */
+static uint64_t occurrence_key(uint64_t occurrence) {
+    bool given = occurrence && occurrence != UINT32_MAX && occurrence != UINT64_MAX;
+    return given ? UINT64_C(1) << 63 | occurrence : 0;
+}
+
+static void remember(uint64_t key, const struct cupti_event *event) {
     if (events[0].count == MOST_EVENTS) {
         map_clear(&events[1]);
         events[1] = events[0];
         events[0] = (struct map){0};
     }
-    uint64_t *slot = map_insert(&events[0], event->id);
+    uint64_t *slot = map_insert(&events[0], key);
     if (slot) *slot = stream_key(event->context, event->stream);
+}
+
+void awaits_learn_event(const struct cupti_event *event) {
+    remember(event->id, event);
+    uint64_t key = cupti.version >= CUPTI_12_8 ? occurrence_key(event->occurrence) : 0;
+    if (key) remember(key, event);
 }
 
 static bool place(const struct cupti_synchronization *wait, await_store *store) {
     uint64_t own = stream_key(wait->context, wait->stream), *stream = &own;
-    if (wait->type == WAIT_FOR_EVENT)
-        stream = map_find(&events[0], wait->event) ?: map_find(&events[1], wait->event);
+    if (wait->type == WAIT_FOR_EVENT) {
+        uint64_t key = occurrence_key(wait->occurrence) ?: wait->event;
+        stream = map_find(&events[0], key) ?: map_find(&events[1], key);
+    }
     uint64_t *track = stream ? map_find(&tracks, *stream) : NULL;
     if (track) store(wait, *track);
     return track;
 }
 
-void awaits_add(const struct cupti_synchronization *wait, await_store *store) {
+void awaits_add(const void *record, await_store *store) {
+    struct cupti_synchronization copy = {0}, *wait = &copy;
+    size_t older_bytes = offsetof(struct cupti_synchronization, occurrence);
+    memcpy(wait, record, cupti.version >= CUPTI_12_8 ? sizeof copy : older_bytes);
     /* The other types wait for the whole device, or make a stream wait and return at once. */
     if ((wait->type != WAIT_FOR_EVENT && wait->type != WAIT_FOR_STREAM) || place(wait, store))
         return;

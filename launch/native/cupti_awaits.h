@@ -10,5 +10,5 @@ void awaits_learn_event(const struct cupti_event *event);
 
 typedef void await_store(const struct cupti_synchronization *wait, uint32_t track);
 /* Stores the wait now if its stream is known, and otherwise keeps it for a while. */
-void awaits_add(const struct cupti_synchronization *wait, await_store *store);
+void awaits_add(const void *record, await_store *store);
 void awaits_retry(await_store *store);

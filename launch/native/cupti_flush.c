@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "clock.h"
+#include "cupti_gpus.h"
 #include "cupti_load.h"
 #include "cupti_records.h"
 #include "cupti_window.h"

@@ -51,6 +51,9 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *found) 
         program->cupti_path = strdup(path);
     if (!program->runtime_folder && sscanf(name, "libcudart.so.%d", &program->runtime_major) == 1)
         program->runtime_folder = strndup(path, name - path);
+    /* CuPy and nvcc link the runtime statically, but not these. */
+    if (!program->runtime_major && sscanf(name, "libnvrtc.so.%d", &program->runtime_major) != 1)
+        sscanf(name, "libcublas.so.%d", &program->runtime_major);
     /* libcuda.so.1 is a link to a file with the driver's version; under WSL, with 1.1. */
     char target[PATH_MAX];
     if (!strncmp(name, "libcuda.so", 10) && realpath(path, target))
@@ -96,10 +99,14 @@ static void *open_programs_own(const struct program *program, const int majors[2
 /* The copies that launch/cuda.py found, then wherever the dynamic linker looks. */
 static void *open_installed(const struct program *program, const int majors[2]) {
     void *library = NULL;
-    for (const char *at = getenv("MPITRACE_INTERNAL_CUPTI"); !library && at && *at;) {
-        int length = strcspn(at, ":");
-        if (length) library = open_if_usable(program, "%.*s", length, at);
-        at += length + (at[length] == ':');
+    /* The program's major version first: CUPTI 13 knows no GPU before Turing. */
+    for (int choice = 0; choice < 2; choice++) {
+        for (const char *at = getenv("MPITRACE_INTERNAL_CUPTI"); !library && at && *at;) {
+            int length = strcspn(at, ":");
+            if (length > 2 && atoi(at + length - 2) == majors[choice])
+                library = open_if_usable(program, "%.*s", length, at);
+            at += length + (at[length] == ':');
+        }
     }
     for (int choice = 0; !library && choice < 2; choice++)
         library = open_if_usable(program, "libcupti.so.%d", majors[choice]);

@@ -10,6 +10,7 @@ extern struct cupti {
     CUPTI_FUNCTIONS(DECLARE_FUNCTION)
     CUPTI_OPTIONAL_FUNCTIONS(DECLARE_FUNCTION)
     const char *path;
+    uint32_t version;
 } cupti;
 #undef DECLARE_FUNCTION
 

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "cupti_awaits.h"
+#include "cupti_calls.h"
+#include "cupti_gpus.h"
 #include "cupti_load.h"
 #include "map.h"
 #include "spool.h"
@@ -21,63 +23,11 @@ static struct map kernels, shapes, streams, threads;
 static int32_t shape_count;
 static int64_t last_pair_ticks;
 
-static atomic_bool gpu_used, gpu_described;
 static atomic_uint own_thread;
-
-/* Calls that frameworks make around every launch, and that neither wait nor start anything. */
-static const struct {
-    uint32_t activity, id;
-} chatter[] = {
-    {ACTIVITY_RUNTIME_CALL, RUNTIME_GET_DEVICE},
-    {ACTIVITY_RUNTIME_CALL, RUNTIME_GET_LAST_ERROR},
-    {ACTIVITY_RUNTIME_CALL, RUNTIME_PEEK_AT_LAST_ERROR},
-    {ACTIVITY_DRIVER_CALL, DRIVER_GET_CURRENT_CONTEXT},
-    {ACTIVITY_DRIVER_CALL, DRIVER_GET_PRIMARY_CONTEXT_STATE},
-    {ACTIVITY_DRIVER_CALL, DRIVER_GET_KERNEL_ATTRIBUTE},
-};
-
-void cupti_mute_chatter(void) {
-    /* Both came with 12.5. Before that, the records are made and then skipped. */
-    if (!cupti.ActivityEnableRuntimeApi || !cupti.ActivityEnableDriverApi) return;
-    for (size_t at = 0; at < LENGTH(chatter); at++) {
-        if (chatter[at].activity == ACTIVITY_RUNTIME_CALL)
-            cupti.ActivityEnableRuntimeApi(chatter[at].id, false);
-        else cupti.ActivityEnableDriverApi(chatter[at].id, false);
-    }
-}
-
-static bool is_chatter(const struct cupti_call *call) {
-    for (size_t at = 0; at < LENGTH(chatter); at++)
-        if (call->id == chatter[at].id && call->activity == chatter[at].activity) return true;
-    return false;
-}
 
 void cupti_ignore_this_thread(void) { own_thread = syscall(SYS_gettid); }
 
-bool cupti_gpus_undescribed(void) { return gpu_used && !gpu_described; }
-
 /* Every cache below holds a journal's number plus one, so that 0 means not yet known. */
-
-static uint32_t look_up_call_name(const struct cupti_call *call) {
-    bool driver = call->activity == ACTIVITY_DRIVER_CALL;
-    const char *full = NULL;
-    char name[128];
-    int result = cupti.GetCallbackName(driver ? DOMAIN_DRIVER : DOMAIN_RUNTIME, call->id, &full);
-    /* No CUDA call has an underscore in its name; CUPTI's suffixes (_v2, _ptsz, _v7000) do. */
-    if (result == RESULT_SUCCESS && full && *full)
-        snprintf(name, sizeof name, "%.*s", 1 + (int)strcspn(full + 1, "_"), full);
-    else snprintf(name, sizeof name, "CUDA %s call %u", driver ? "driver" : "runtime", call->id);
-    return journal_name(name);
-}
-
-/* Needs no lock, and must be called without. */
-static uint32_t call_name(const struct cupti_call *call) {
-    static atomic_uint known[2][2048];
-    if (call->id >= LENGTH(*known)) return look_up_call_name(call);
-    atomic_uint *name = &known[call->activity == ACTIVITY_DRIVER_CALL][call->id];
-    if (!*name) *name = look_up_call_name(call) + 1;
-    return *name - 1;
-}
 
 static uint32_t cached_name(uint32_t *cache, const char *text) {
     if (!*cache) *cache = journal_name(text) + 1;
@@ -95,7 +45,7 @@ static uint32_t stream_track(struct cupti_stream stream) {
     uint64_t key = hash_word((uint64_t)stream.device << 32 | stream.context, stream.id);
     uint64_t *track = map_insert(&streams, key);
     if (track && *track) return *track - 1;
-    gpu_used = true;
+    cupti_gpu_used();
     uint32_t number = journal_stream_track(stream.device, stream.context, stream.id);
     if (track) *track = number + 1;
     awaits_learn_stream(stream, number);
@@ -159,6 +109,15 @@ static int32_t shape_of_known(struct known_kernel *known, const struct cupti_ker
     return known->shape;
 }
 
+/* CUPTI counts calls in 32 bits, which a busy program uses up in hours. Records that come near
+ * each other are less than half of that apart. 0 is no call, and stays so. */
+static int64_t widened(uint32_t correlation) {
+    static int64_t last;
+    if (!correlation) return 0;
+    int64_t nearest = last + (int32_t)(correlation - (uint32_t)last);
+    return last = nearest < 0 ? correlation : nearest;
+}
+
 /* A record with these times, or NULL if the event was counted as lost. */
 static struct record *reserve(struct cupti_span span) {
     /* Zero means that the work had not finished at a forced flush, or that the GPU had no memory
@@ -182,7 +141,7 @@ static void store_kernel(const struct cupti_kernel *kernel) {
     struct known_kernel *known = known_kernel(text);
     record->name = known ? known->name : journal_name(text);
     record->track = stream_track(kernel->stream);
-    record->correlation = kernel->correlation;
+    record->correlation = widened(kernel->correlation);
     record->detail = known ? shape_of_known(known, kernel) : shape_of(kernel);
     spool_publish(record, KIND_KERNEL);
 }
@@ -228,7 +187,7 @@ static void store_copy(const struct cupti_copy *copy) {
     record->name = cached_name(&names[record->variant], texts[record->variant]);
     record->track = stream_track(copy->stream);
     record->correlation =
-        copy->activity == ACTIVITY_PEER_COPY ? copy->peer_correlation : copy->correlation;
+        widened(copy->activity == ACTIVITY_PEER_COPY ? copy->peer_correlation : copy->correlation);
     record->bytes = copy->bytes;
     record->flags |= memory_flag(copy->source_memory) | memory_flag(copy->target_memory);
     spool_publish(record, KIND_COPY);
@@ -240,7 +199,7 @@ static void store_memset(const struct cupti_memset *set) {
     if (!record) return;
     record->name = cached_name(&name, "Memset");
     record->track = stream_track(set->stream);
-    record->correlation = set->correlation;
+    record->correlation = widened(set->correlation);
     record->bytes = set->bytes;
     record->flags |= memory_flag(set->memory);
     spool_publish(record, KIND_MEMSET);
@@ -251,7 +210,7 @@ static void store_call(const struct cupti_call *call, uint32_t name) {
     if (!record) return;
     record->name = name;
     record->track = thread_track(call->thread);
-    record->correlation = call->correlation;
+    record->correlation = widened(call->correlation);
     spool_publish(record, KIND_API);
 }
 
@@ -262,7 +221,7 @@ static void store_await(const struct cupti_synchronization *wait, uint32_t track
     if (!record) return;
     record->name = cached_name(&name, "awaited");
     record->track = track;
-    record->correlation = wait->correlation;
+    record->correlation = widened(wait->correlation);
     spool_publish(record, KIND_AWAIT);
 }
 
@@ -282,6 +241,9 @@ static const char *overhead_name(uint32_t cause) {
 }
 
 static void store_overhead(const struct cupti_overhead *overhead) {
+    /* A program that runs ahead of its GPU gets one of these for every launch. */
+    if (overhead->cause == OVERHEAD_COMMAND_BUFFER_FULL && cupti.version >= CUPTI_12_4)
+        free(overhead->details);
     /* Overhead of a process, device, context or stream goes to thread 0, which is nobody's. */
     uint32_t thread = overhead->object == OBJECT_THREAD ? overhead->thread : 0;
     /* It is none of the program's events, so an untimed one leaves the trace complete. */
@@ -292,31 +254,6 @@ static void store_overhead(const struct cupti_overhead *overhead) {
     record->name = journal_name(overhead_name(overhead->cause));
     record->track = thread_track(thread);
     spool_publish(record, KIND_STALL);
-}
-
-static void write_gpu_line(const struct cupti_device *device, uint32_t number) {
-    const uint8_t *bytes = device->mig ? device->mig_uuid : device->uuid;
-    char uuid[48], *end = stpcpy(uuid, device->mig ? "MIG" : "GPU");
-    for (int at = 0; at < 16; at++) {
-        bool group_begins = at == 0 || at == 4 || at == 6 || at == 8 || at == 10;
-        end += sprintf(end, group_begins ? "-%02x" : "%02x", bytes[at]);
-    }
-    struct line line;
-    line_begin(&line, "gpu");
-    line_integer(&line, "device", number);
-    /* A blank UUID would make all of a host's GPUs one. */
-    if (memcmp(bytes, (uint8_t[16]){0}, 16)) line_text(&line, "uuid", uuid);
-    if (device->name) line_text(&line, "name", device->name);
-    line_commit(&line);
-}
-
-static void describe_gpu(const struct cupti_device *device) {
-    /* CUPTI also lists the GPUs that CUDA_VISIBLE_DEVICES hides, and does not say whether `id`
-     * counts them. If it does, a rank's only GPU still has its work under 0. A later line for
-     * that number takes this one's place. */
-    if (!device->visible) return;
-    if (!atomic_exchange(&gpu_described, true) && device->id) write_gpu_line(device, 0);
-    write_gpu_line(device, device->id);
 }
 
 /* Records for which everything that needs CUPTI has been done. */
@@ -342,7 +279,7 @@ static void store_batch(struct batch *batch) {
         case ACTIVITY_SYNCHRONIZATION: awaits_add(record, store_await); break;
         case ACTIVITY_EVENT: awaits_learn_event(record); break;
         case ACTIVITY_OVERHEAD: store_overhead(record); break;
-        case ACTIVITY_DEVICE: describe_gpu(record); break;
+        case ACTIVITY_DEVICE: cupti_describe_gpu(record); break;
         }
     }
     pthread_mutex_unlock(&lock);
@@ -359,8 +296,8 @@ void cupti_store_buffer(uint8_t *buffer, size_t filled) {
     while ((result = cupti.ActivityGetNextRecord(buffer, filled, &record)) == RESULT_SUCCESS) {
         uint32_t activity = activity_of(record);
         if (activity == ACTIVITY_DRIVER_CALL || activity == ACTIVITY_RUNTIME_CALL) {
-            if (is_chatter(record)) continue;
-            batch.call_names[batch.count] = call_name(record);
+            if (cupti_is_chatter(record)) continue;
+            batch.call_names[batch.count] = cupti_call_name(record);
         }
         batch.records[batch.count++] = record;
         if (batch.count == BATCH_RECORDS) store_batch(&batch);

@@ -12,6 +12,16 @@
 
 static atomic_bool unwelcome;
 
+static const char *name_of(int result) {
+    const char *text = NULL;
+    return cupti.GetResultString(result, &text) == RESULT_SUCCESS && text ? text : "unknown";
+}
+
+static bool is_barred(int result) {
+    return result == RESULT_VIRTUAL_GPU || result == RESULT_NO_PRIVILEGES ||
+           (result >= RESULT_FIRST_BARRED && result <= RESULT_LAST_BARRED);
+}
+
 static bool succeeded(int result, const char *function) {
     if (result == RESULT_SUCCESS) return true;
     if (result == RESULT_OTHER_SUBSCRIBER) {
@@ -21,12 +31,13 @@ static bool succeeded(int result, const char *function) {
         journal_note(NOT_RECORDED "the NVIDIA driver is too old for %s; set MPITRACE_CUPTI to a "
                      "libcupti.so no newer than the CUDA version that nvidia-smi shows",
                      cupti.path);
+    } else if (is_barred(result)) {
+        journal_note(NOT_RECORDED "CUPTI may not trace on this machine (%s); ask its administrator",
+                     name_of(result));
     } else {
-        const char *text = NULL;
-        if (cupti.GetResultString(result, &text) != RESULT_SUCCESS || !text) text = "unknown";
         journal_note(NOT_RECORDED "%s of %s failed with error %d (%s); set MPITRACE_CUPTI to the "
                      "libcupti.so of the CUDA version that nvidia-smi shows",
-                     function, cupti.path, result, text);
+                     function, cupti.path, result, name_of(result));
     }
     return false;
 }
@@ -46,7 +57,6 @@ static bool version_is_known(uint32_t version) {
 
 static bool start_recording(void) {
     void *subscriber;
-    uint32_t version;
     if (unwelcome) {
         journal_note(NOT_RECORDED "the program started torch.profiler, and CUPTI serves only one "
                      "profiler; run without it to get GPU lanes");
@@ -57,10 +67,11 @@ static bool start_recording(void) {
         !succeeded(cupti.Subscribe(&subscriber, cupti_on_program_event, NULL), "cuptiSubscribe"))
         return false;
     /* By default CUPTI calls a thread by half of its pthread_t, which no MPI record shares. */
-    if (!succeeded(cupti.GetVersion(&version), "cuptiGetVersion") || !version_is_known(version) ||
+    if (!succeeded(cupti.GetVersion(&cupti.version), "cuptiGetVersion") ||
+        !version_is_known(cupti.version) ||
         !succeeded(cupti.SetThreadIdType(THREAD_IDS_OF_SYSTEM), "cuptiSetThreadIdType") ||
         !succeeded(cupti_supply_buffers(), "cuptiActivityRegisterCallbacks") ||
-        !succeeded(cupti_start_activities(version), "cuptiActivityEnable")) {
+        !succeeded(cupti_start_activities(), "cuptiActivityEnable")) {
         cupti.Unsubscribe(subscriber);
         return false;
     }

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 
 #include "clock.h"
+#include "cupti_calls.h"
 #include "cupti_load.h"
-#include "cupti_records.h"
 #include "journal.h"
 #include "options.h"
 
@@ -68,9 +68,9 @@ static void switch_or_say_why_not(void) {
                      result);
 }
 
-int cupti_start_activities(uint32_t version) {
+int cupti_start_activities(void) {
     /* These releases time every CUDA event on the GPU for the records, which can couple streams. */
-    bool intrusive = version >= CUPTI_12_8 && version < CUPTI_13;
+    bool intrusive = cupti.version >= CUPTI_12_8 && cupti.version < CUPTI_13;
     enum awaits awaits = options()->awaits;
     with_awaits = awaits == AWAITS_ALWAYS || (awaits == AWAITS_AUTO && !intrusive);
     int result = cupti.ActivityEnable(ACTIVITY_DEVICE);

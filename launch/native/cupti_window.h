@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* Returns CUPTI's result. After a failure, nothing is left enabled. */
-int cupti_start_activities(uint32_t version);
+int cupti_start_activities(void);
 /* For good. */
 void cupti_stop_activities(void);
 

@@ -109,6 +109,14 @@ static void store_instant(const char *name, const struct record *facts, enum kin
 
 void range_mark(const char *name, struct record facts) { store_instant(name, &facts, KIND_RANGE); }
 
+/* NVTX counts levels in each domain. */
+static int level_of(const struct annotator *self, size_t depth) {
+    int level = 0;
+    for (size_t at = 0; at < depth; at++)
+        level += self->stack[at].domain == self->stack[depth].domain;
+    return level;
+}
+
 int range_push(const void *domain, range_id range) {
     struct annotator *self = annotator();
     if (!self) return -1;
@@ -122,7 +130,7 @@ int range_push(const void *domain, range_id range) {
         self->capacity = 2 * self->capacity + 16;
     }
     self->stack[self->depth] = (struct pushed){domain, range};
-    return self->depth++;
+    return level_of(self, self->depth++);
 }
 
 static int depth_of_innermost(const struct annotator *self, const void *domain) {
@@ -136,10 +144,11 @@ int range_pop(const void *domain) {
     int depth = depth_of_innermost(self, domain);
     if (depth < 0) return -1;
     range_end(self->stack[depth].range);
+    int level = level_of(self, depth);
     self->depth--;
     memmove(self->stack + depth, self->stack + depth + 1,
             (self->depth - depth) * sizeof *self->stack);
-    return depth;
+    return level;
 }
 
 struct record *range_innermost(const void *domain) {

@@ -15,8 +15,8 @@ range_id range_begin(const char *name, struct record facts);
 void range_end(range_id range);
 void range_mark(const char *name, struct record facts);
 
-/* Each thread has one stack, from which a domain pops only its own. Both return the depth of the
- * range, from 0, or -1 if there is none. */
+/* Each thread has one stack, from which a domain pops only its own. Both return the level of the
+ * range in its domain, from 0, or -1 if there is none. */
 int range_push(const void *domain, range_id range);
 int range_pop(const void *domain);
 /* The record of the range that would be popped, or NULL if it can no longer be changed. */

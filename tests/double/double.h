@@ -7,7 +7,8 @@
 /* Where and when work ran. The Python front end mirrors this. */
 struct place {
     uint64_t start, end;
-    /* Work on the live GPU, whose times are known only once it has run; 0 in a replay. */
+    /* Work on the live GPU, whose times are known only once it has run; 0 in a replay.
+     * For a CUDA event and a wait for one: which of the times that it was recorded. */
     uint64_t ticket;
     uint32_t device, context, stream, correlation;
 };

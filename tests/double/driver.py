@@ -48,6 +48,7 @@ _SIGNATURES = {
     "double_event": (None, _PLACE, c_uint32),
     "double_profile": (None, c_bool),
     "double_lazy_loading": (None, _PLACE),
+    "double_command_buffer_full": (c_int64, c_uint32),
     "double_flood": (None, c_uint32, POINTER(c_void_p), c_uint32, c_uint32),
     "gpu_open": (None, c_char_p),
     "gpu_submit": (c_uint64, c_uint64, c_uint64, c_bool),

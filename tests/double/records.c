@@ -1,4 +1,5 @@
 /* Builds CUPTI's records for the Python front end. */
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -118,6 +119,7 @@ void double_synchronization(const struct place *place, const char *what, uint32_
         .contextId = place->context,
         .streamId = strstr(what, "stream") ? place->stream : CUPTI_SYNCHRONIZATION_INVALID_VALUE,
         .cudaEventId = strstr(what, "event") ? event : CUPTI_SYNCHRONIZATION_INVALID_VALUE,
+        .cudaEventSyncId = place->ticket ?: CUPTI_SYNCHRONIZATION_INVALID_VALUE,
     };
     double_emit(&wait, sizeof wait, 0, 0);
 }
@@ -126,7 +128,7 @@ void double_event(const struct place *place, uint32_t id) {
     CUpti_ActivityCudaEvent2 event = {
         .kind = CUPTI_ACTIVITY_KIND_CUDA_EVENT, .correlationId = place->correlation,
         .contextId = place->context, .streamId = place->stream, .eventId = id,
-        .deviceId = place->device,
+        .deviceId = place->device, .cudaEventSyncId = place->ticket,
     };
     double_emit(&event, sizeof event, 0, 0);
 }
@@ -138,6 +140,21 @@ void double_lazy_loading(const struct place *place) {
         .objectKind = CUPTI_ACTIVITY_OBJECT_THREAD, .objectId.pt = {getpid(), double_thread()},
     };
     double_emit(&overhead, sizeof overhead, 0, 0);
+}
+
+/* Returns how many more bytes are allocated once these stalls have been handed over. */
+int64_t double_command_buffer_full(uint32_t times) {
+    int64_t before = mallinfo2().uordblks;
+    while (times--) {
+        CUpti_ActivityOverhead3 overhead = {
+            .kind = CUPTI_ACTIVITY_KIND_OVERHEAD, .start = double_now(), .end = double_now(),
+            .overheadKind = CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL,
+            .overheadData = calloc(1, sizeof(CUpti_ActivityOverheadCommandBufferFullData)),
+        };
+        double_emit(&overhead, sizeof overhead, 0, 0);
+    }
+    cuptiActivityFlushAll(0);
+    return mallinfo2().uordblks - before;
 }
 
 /* Launch calls and their kernels, as fast as the client takes them. */

@@ -187,6 +187,7 @@ COPIES = [
 ]
 MEMSET_BYTES = 65_536
 SPINS_MS = (20, 50, 200)
+QUEUED_LAUNCHES = 5000
 SHARED_KERNELS = 10
 GRAPH_SPINS_MS, GRAPH_LAUNCHES = (5, 10, 15), 4
 #: A batch fits the driver's queue, so that no launch waits for the GPU.
@@ -247,6 +248,14 @@ def capture(gpu):
         gpu.spin(2)
         gpu.spin(30)
     gpu.spin(4)
+    gpu.synchronize()
+
+
+def run_ahead(gpu):
+    """More launches behind one long kernel than a GPU's command buffer holds."""
+    gpu.spin(500)
+    for _ in range(QUEUED_LAUNCHES):
+        gpu.spin(0)
     gpu.synchronize()
 
 

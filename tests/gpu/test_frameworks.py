@@ -28,6 +28,7 @@ def test_cuda_c_program(traced, tmp_path):
     assert rank.names(Kind.KERNEL) == ["scale(float*)"] * 3
     assert rank.names(Kind.COPY) == ["Memcpy HtoD", "Memcpy DtoH"]
     assert rank.names(Kind.RANGE) == ["scaling"]
+    assert rank.names(Kind.API).count("cudaLaunchKernel") == 3
     assert rank.process.complete, rank.process.notes
 
 

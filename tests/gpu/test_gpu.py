@@ -100,6 +100,11 @@ def test_capture_window_holds_the_kernels_launched_in_it(record):
     assert trace.kernels["duration_ns"].tolist() == pytest.approx([2e6, 30e6], rel=0.05)
 
 
+def test_program_that_runs_ahead_of_its_gpu_loses_nothing(record):
+    trace, _ = record("run_ahead")
+    assert len(trace.kernels) == 1 + scenarios.QUEUED_LAUNCHES
+
+
 @pytest.mark.parametrize(("number", "least_kept"), [(signal.SIGTERM, 1), (signal.SIGKILL, 0.5)])
 def test_signal_in_mid_run_loses_little(play, number, least_kept, tmp_path):
     launches = play("die", number.value, out=tmp_path / "out", status=-number)["launches"]

@@ -83,6 +83,9 @@ CONSTANTS = {
     "RESULT_NO_MORE_RECORDS": "ERROR_MAX_LIMIT_REACHED",
     "RESULT_NOT_INITIALIZED": "ERROR_NOT_INITIALIZED",
     "RESULT_OTHER_SUBSCRIBER": "ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED",
+    "RESULT_VIRTUAL_GPU": "ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED",
+    "RESULT_NO_PRIVILEGES": "ERROR_INSUFFICIENT_PRIVILEGES",
+    "RESULT_FIRST_BARRED": "ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES",
     "ACTIVITY_COPY": "ACTIVITY_KIND_MEMCPY",
     "ACTIVITY_MEMSET": "ACTIVITY_KIND_MEMSET",
     "ACTIVITY_DRIVER_CALL": "ACTIVITY_KIND_DRIVER",
@@ -128,11 +131,20 @@ CONSTANTS = {
     "OBJECT_THREAD": "ACTIVITY_OBJECT_THREAD",
 }
 CONSTANTS_AFTER_12_1 = {
+    "RESULT_LAST_BARRED": "ERROR_WSL_DEVICE_NOT_SUPPORTED",
     "OVERHEAD_MODULE_LOADING": "ACTIVITY_OVERHEAD_RUNTIME_TRIGGERED_MODULE_LOADING",
     "OVERHEAD_FUNCTION_LOADING": "ACTIVITY_OVERHEAD_LAZY_FUNCTION_LOADING",
     "OVERHEAD_COMMAND_BUFFER_FULL": "ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL",
     "OVERHEAD_BUFFER_REQUEST": "ACTIVITY_OVERHEAD_ACTIVITY_BUFFER_REQUEST",
     "OVERHEAD_MANAGED_MEMORY_SETUP": "ACTIVITY_OVERHEAD_UVM_ACTIVITY_INIT",
+    "RUNTIME_PUSH_CONFIGURATION": "RUNTIME_TRACE_CBID___cudaPushCallConfiguration_v13000",
+    "RUNTIME_POP_CONFIGURATION": "RUNTIME_TRACE_CBID___cudaPopCallConfiguration_v13000",
+    "RUNTIME_GET_KERNEL": "RUNTIME_TRACE_CBID___cudaGetKernel_v13000",
+}
+FIELDS_AFTER_12_1 = {
+    "cupti_overhead": {"details": "overheadData"},
+    "cupti_synchronization": {"occurrence": "cudaEventSyncId"},
+    "cupti_event": {"occurrence": "cudaEventSyncId"},
 }
 
 
@@ -149,7 +161,8 @@ def claims(release, header):
         # CUPTI always writes the newest revision that its header has.
         revisions = re.findall(rf"\}}\s*{family}(\d*);", header)
         theirs = family + max(revisions, key=lambda number: int(number or 0))
-        for our_field, field in fields.items():
+        later = {} if release == "12.1" else FIELDS_AFTER_12_1.get(ours, {})
+        for our_field, field in (fields | later).items():
             yield f"offsetof(struct {ours}, {our_field}) == offsetof({theirs}, {field})"
             yield f"sizeof(((struct {ours} *)0)->{our_field}) == sizeof((({theirs} *)0)->{field})"
     for ours, theirs in (CONSTANTS | ({} if release == "12.1" else CONSTANTS_AFTER_12_1)).items():

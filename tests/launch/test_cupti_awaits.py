@@ -63,6 +63,20 @@ def test_wait_that_arrives_before_its_event_and_its_work_still_finds_them(tmp_pa
     assert awaited_streams(on_double(tmp_path, source)) == [("cudaEventSynchronize", 12)]
 
 
+def test_wait_finds_the_right_use_of_an_event_that_is_recorded_again(tmp_path):
+    source = """
+        driver = Driver()
+        now = driver.now()
+        for occurrence, stream in ((1, 12), (2, 13)):
+            driver.kernel(Place(now, now + 5, context=1, stream=stream), "work")
+            driver.library.double_event(Place(ticket=occurrence, context=1, stream=stream), 55)
+        wait = Place(now, now + 9, ticket=1, context=1, correlation=3)
+        driver.synchronization(wait, "event", 55)
+        driver.call(wait, "cudaEventSynchronize")
+    """
+    assert awaited_streams(on_double(tmp_path, source)) == [("cudaEventSynchronize", 12)]
+
+
 def test_kernels_of_a_graph_and_peer_copies_belong_to_their_call(tmp_path):
     source = """
         gpu = Gpu()

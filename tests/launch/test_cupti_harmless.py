@@ -36,6 +36,7 @@ def run_both_ways(source, out, **variables):
     [
         ({"CUPTI_DOUBLE_SUBSCRIBE_ERROR": "39"}, "another profiler"),
         ({"CUPTI_DOUBLE_SUBSCRIBE_ERROR": "15"}, "driver is too old"),
+        ({"CUPTI_DOUBLE_SUBSCRIBE_ERROR": "41"}, "may not trace on this machine (CUPTI_ERROR_CONF"),
         ({"CUPTI_DOUBLE_REFUSED_KIND": "5"}, "CUPTI_ERROR_NOT_COMPATIBLE"),
         ({"CUPTI_DOUBLE_VERSION": "140000"}, "version 14.0"),
         ({"CUPTI_DOUBLE_VERSION": "17"}, "version API 17"),
@@ -89,6 +90,7 @@ TOOLKIT_12 = "cuda/extras/CUPTI/lib64/libcupti.so.12"
         ([EXTENSION, "torch/libcupti-1a2b.so.12"], "torch/libcupti-1a2b.so.12"),
         ([EXTENSION], WHEEL_13),
         ([EXTENSION, "cuda/lib64/libcudart.so.12"], WHEEL_12),
+        ([EXTENSION, "libnvrtc.so.12"], WHEEL_12),
         ([EXTENSION, "libcuda.so.550.54"], WHEEL_12),
         (["cuda/lib64/libcudart.so.12"], TOOLKIT_12),
     ],
@@ -102,6 +104,19 @@ def test_programs_own_cupti_is_preferred(tmp_path, loaded, chosen):
         environment=build.environment() | {"MPITRACE_CUPTI": ""},
     )
     assert done.stdout.split() == [str(tmp_path / chosen)], done.stderr
+
+
+def test_installed_cupti_of_the_programs_major_version_is_preferred(tmp_path):
+    toolkit = ["cuda/lib64/libcupti.so.13", TOOLKIT_12]
+    plant(tmp_path, *toolkit, "libcublas.so.12")
+    # -S: the program has no wheels of its own.
+    source = f"import ctypes; ctypes.CDLL('{tmp_path}/libcublas.so.12'); ctypes.CDLL(None)"
+    done = jobs.run(
+        ["-S", "-c", f"{source}.InitializeInjection(){PRINT_LOADED_CUPTIS}"],
+        tmp_path / "out",
+        environment={"CUDA_HOME": tmp_path / "cuda"},
+    )
+    assert done.stdout.split() == [str(tmp_path / TOOLKIT_12)], done.stderr
 
 
 def test_second_call_from_the_driver_changes_nothing(tmp_path):

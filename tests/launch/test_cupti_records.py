@@ -156,6 +156,37 @@ def test_chatter_is_left_out_where_cupti_cannot_mute_it_and_unknown_calls_are_ke
     assert trace.api_calls["name"].tolist() == ["cudaMalloc", "CUDA runtime call 99999"]
 
 
+def test_launch_that_nvcc_13_writes_is_one_call_of_the_usual_name(tmp_path):
+    source = """
+        gpu = Gpu()
+        for call in ("PushCallConfiguration", "PopCallConfiguration", "GetKernel"):
+            with gpu.call(f"__cuda{call}_v13000"):
+                pass
+        gpu.launch("k", 1, call="__cudaLaunchKernel_v13000")
+        gpu.synchronize()
+    """
+    trace = jobs.trace(source, tmp_path)
+    assert trace.api_calls["name"].tolist() == ["cudaLaunchKernel", "cudaDeviceSynchronize"]
+
+
+def test_work_keeps_its_launch_when_cuptis_count_of_calls_wraps(tmp_path):
+    source = """
+        driver = Driver()
+        now = driver.now()
+        for step in range(8):
+            place = Place(now + 10 * step, now + 10 * step + 5, correlation=1 + (step % 4 << 30))
+            driver.call(place, "cuLaunchKernel")
+            driver.kernel(place, "k")
+    """
+    trace = jobs.trace(source, tmp_path)
+    assert trace.kernels["launch_ns"].tolist() == trace.api_calls["start_ns"].tolist()
+
+
+def test_what_cupti_allocates_for_a_stall_is_freed(tmp_path):
+    source = "print(Driver().library.double_command_buffer_full(50_000))"
+    assert int(jobs.run(jobs.script(source), tmp_path).stdout) < 200_000
+
+
 def test_name_at_a_reused_address_is_read_again(tmp_path):
     source = """
         driver = Driver()

@@ -3,7 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NOT_SUPPORTED = 3, DRIVER_NOT_LOADED = 9, SM_CLOCK = 1, POWER_CAP = 4, OCCUPANCY = 3 };
+enum { NOT_SUPPORTED = 3, NO_PERMISSION = 4, DRIVER_NOT_LOADED = 9 };
+enum { SM_CLOCK = 1, POWER_CAP = 4, OCCUPANCY = 3 };
 typedef unsigned long long wide;
 
 int nvmlInitWithFlags(void) {
@@ -12,8 +13,13 @@ int nvmlInitWithFlags(void) {
     return strcmp(fault, "refuse") ? 0 : DRIVER_NOT_LOADED;
 }
 
-int nvmlDeviceGetCount_v2(unsigned *count) { return *count = 4, 0; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **gpu) { return *gpu = gpu, 0; }
+/* The first GPU is another job's. */
+int nvmlDeviceGetCount_v2(unsigned *count) { return *count = 5, 0; }
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **gpu) {
+    return *gpu = gpu, index ? 0 : NO_PERMISSION;
+}
+
 int nvmlDeviceGetHandleByUUID(const char *uuid, void **gpu) { return *gpu = gpu, 0; }
 int nvmlDeviceGetName(void *gpu, char *name) { return strcpy(name, "Simulated GPU"), 0; }
 int nvmlDeviceGetUtilizationRates(void *gpu, unsigned *rates) { return rates[0] = 73, 0; }
