@@ -6,10 +6,10 @@ PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
 RECORDER_SOURCES := setup.py mpitrace/layout.py $(wildcard launch/native/*.[ch] launch/native/*.py)
 
-.PHONY: help demo test test-gpu lint format clean
+.PHONY: help demo test test-gpu check-wheel check-release check-slurm dist lint format clean
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
 
 demo: $(VENV)/.demo ## Trace an example on four ranks and merge it
 	$(MPIEXEC) -n 4 "$(BIN)/mpitrace" -o out/demo "$(BIN)/python" examples/jacobi.py
@@ -20,6 +20,18 @@ test: $(VENV)/.test ## Run the tests; those that need a missing package skip and
 
 test-gpu: $(VENV)/.test $(VENV)/.demo ## Run the checks that need an NVIDIA GPU
 	"$(BIN)/python" -m pytest -m gpu $(PYTEST_FLAGS)
+
+check-wheel: $(VENV)/.test $(VENV)/.dist ## Build a wheel, install it afresh and trace a job with it
+	"$(BIN)/python" -m pytest tests/install/check_wheel.py $(PYTEST_FLAGS)
+
+check-release: $(VENV)/.test $(VENV)/.dist ## Try every way to install; needs micromamba
+	"$(BIN)/python" -m pytest tests/install/check_*.py $(PYTEST_FLAGS)
+
+check-slurm: $(VENV)/.test ## Trace jobs under a Slurm of its own; needs root
+	"$(BIN)/python" -m pytest tests/launch/check_slurm.py $(PYTEST_FLAGS)
+
+dist: $(VENV)/.dist ## Build the sdist and the manylinux wheels into dist/; needs micromamba
+	"$(BIN)/python" tools/distributions.py dist
 
 lint: $(VENV)/.lint node_modules/.package-lock.json ## Run the linters and type checkers
 	"$(BIN)/ruff" check
@@ -33,7 +45,7 @@ format: $(VENV)/.lint node_modules/.package-lock.json ## Format the Python and J
 	npm run --silent format
 
 clean: ## Remove what the other targets installed and built
-	rm -rf $(VENV) build node_modules launch/*.so *.egg-info
+	rm -rf $(VENV) build dist node_modules launch/*.so *.egg-info
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
@@ -47,8 +59,10 @@ $(VENV)/.demo: $(VENV)/.package
 	@if [ -s $@.txt ]; then $(PIP) --requirement $@.txt; fi
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.package
-	$(PIP) --editable ".[$*]"
+# Not `pip install ".[test]"`, which would compile the recorder again for each extra.
+$(VENV)/.test $(VENV)/.lint $(VENV)/.dist: $(VENV)/.%: $(VENV)/.package
+	"$(BIN)/python" tools/extra_packages.py $* > $@.txt
+	$(PIP) --requirement $@.txt
 	@touch $@
 
 node_modules/.package-lock.json: package-lock.json

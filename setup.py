@@ -1,12 +1,13 @@
 """Builds the recorder, a plain C library that uses neither Python's C API, MPI nor CUDA."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
@@ -18,6 +19,12 @@ class BuildRecorder(build_ext):  # type: ignore[misc]
         return fullname.replace(".", os.sep) + ".so"
 
     def build_extension(self, ext: Extension) -> None:
+        compiler = shlex.split(os.environ.get("CC") or "cc")
+        if not shutil.which(compiler[0]):
+            raise SystemExit(
+                f"mpitrace's recorder needs a C compiler, and there is no {compiler[0]}; "
+                "install gcc, or name another in CC"
+            )
         generated = Path(self.build_temp, "generated")
         subprocess.run([sys.executable, NATIVE / "generate.py", generated], check=True)
         library = Path(self.get_ext_fullpath(ext.name))
@@ -27,11 +34,11 @@ class BuildRecorder(build_ext):  # type: ignore[misc]
         linked = library.with_name(f".{os.getpid()}.{library.name}")
         subprocess.run(
             [
-                *os.environ.get("CC", "cc").split(),
+                *compiler,
                 *["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC"],
                 *["-fvisibility=hidden", "-ftls-model=initial-exec", "-Wl,-z,defs,-z,nodelete"],
                 "-Wl,--hash-style=both,-z,separate-code",  # For mpi_exports.c.
-                *os.environ.get("CFLAGS", "").split(),
+                *shlex.split(os.environ.get("CFLAGS", "")),
                 *[f"-I{NATIVE}", f"-I{generated}", *ext.sources, *map(str, generated.glob("*.c"))],
                 *["-o", str(linked), "-pthread", "-ldl"],
             ],
@@ -54,7 +61,10 @@ class WheelForEveryPython(bdist_wheel):  # type: ignore[misc]
 recorder = Extension(
     "mpitrace.launch.libmpitrace_recorder", sorted(str(path) for path in NATIVE.glob("*.c"))
 )
+# By their own folders: an sdist, and a clone on Windows, lack the links in mpitrace/.
+inner = {f"mpitrace.{name}" for name in find_packages(include=["launch*", "viz*"])}
 setup(
+    packages=sorted(inner.union(find_packages(include=["mpitrace*"]))),
     ext_modules=[recorder] if sys.platform == "linux" else [],
     cmdclass={"build_ext": BuildRecorder, "bdist_wheel": WheelForEveryPython},
 )
