@@ -75,6 +75,11 @@ def read_spool(spool: Path) -> list[Recording]:
             is_rank = any(spooled is rank for rank in ranks)
             if mpi := (spooled if is_rank else ranks[0]).journal.mpi:
                 process.rank, process.world_size = mpi.rank, mpi.size
+                if is_rank and mpi.size == 1 < (launch.world_size or 1):
+                    process.notes.append(
+                        f"the launcher started {launch.world_size} ranks, but each ran alone; use "
+                        "this MPI's own mpirun, or the `srun --mpi` that suits it"
+                    )
             if not is_rank:
                 process.role, process.command = "child", [spooled.journal.process.program]
                 process.exit_status = None
