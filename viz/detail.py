@@ -4,24 +4,30 @@ A block holds consecutive rows of one process, so that a link, which is a row nu
 block. Messages and collectives hold only links: their times are those of their events.
 """
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 from msgspec import Struct
 
-from mpitrace.events import Integers, Table
+from mpitrace.events import MERGED_EVENT, Integers
+from mpitrace.frames import Frame
+from mpitrace.grouping import group_ids, group_order
 from mpitrace.layout import ABSENT
-from mpitrace.viz.blocks import BlockStore
-from mpitrace.viz.lanes import Rows
-from mpitrace.viz.packing import Column, pack_columns
+from mpitrace.viz.blocks import BlockWriter
+from mpitrace.viz.packing import Column, Planes
 
 BLOCK_ROWS = 1 << 14
 TABLES = ["events", "messages", "collectives", "counters"]
 TABLES += ["waits", "binned_waits", "path", "binned_path"]
-_CODED_FIELDS = ("start_ns", "duration_ns", "link")
+_PLAIN_FIELDS = [
+    *(it for it in MERGED_EVENT.names or () if it not in ("start_ns", "duration_ns", "link")),
+    "depth",
+    "gpu_depth",
+]
 
 
-class Block(Struct):
+class Block(Struct, gc=False):
     """An entry in the page's index."""
 
     id: int
@@ -36,104 +42,101 @@ class Block(Struct):
 
 
 class Detail:
-    def __init__(self, blocks: BlockStore) -> None:
-        self.index: dict[str, list[Block]] = {table: [] for table in TABLES}
-        self.columns: dict[str, list[str]] = {table: [] for table in TABLES}
+    """Takes batches that have a `process`, in its order, and at least one row."""
+
+    def __init__(self, blocks: BlockWriter) -> None:
+        self.index: dict[str, list[Block]] = defaultdict(list)
+        self.columns: dict[str, list[str]] = {}
         self._blocks = blocks
 
-    def add_events(
-        self, process: int, events: Table, rows: Integers, depth: Rows, gpu_depth: Rows
-    ) -> None:
-        plain = [name for name in events.dtype.names or () if name not in _CODED_FIELDS]
-        for at in self._wanted_blocks(process, events["start_ns"]):
-            block = events[at]
-            starts, durations = block["start_ns"].copy(), block["duration_ns"].copy()
-            links = block["link"]
-            columns: dict[str, Column] = {
-                **_coded_times(starts, durations),
-                "row_gap": _gaps(rows[at]),
-                "link_distance": np.where(links == ABSENT, 0, rows[at] - links),
-                "depth": depth[at],
-                "gpu_depth": gpu_depth[at],
-                **{name: block[name] for name in plain},
-            }
-            self._add("events", process, columns, starts, starts + durations, rows[at])
+    def add_events(self, events: Frame) -> None:
+        """Besides its own fields, each event has its `row`, `depth` and `gpu_depth`."""
+        firsts, rows, links = _first_rows(events), events["row"], events["link"]
+        starts, durations = events["start_ns"], events["duration_ns"]
+        # All 1, unless a window left rows out.
+        gaps = _steps(rows, firsts)
+        gaps[firsts] = 1
+        columns: dict[str, Column] = {
+            **_coded_times(starts, durations, firsts),
+            "row_gap": gaps,
+            "link_distance": (rows - links) * (links != ABSENT),
+            **{name: events[name] for name in _PLAIN_FIELDS},
+        }
+        self._add("events", events, firsts, columns, starts, starts + durations, rows)
 
-    def add_messages(self, sender: int, messages: Table) -> None:
-        for at in self._wanted_blocks(sender, messages["send_ns"]):
-            # By receiver, both ends' rows advance in small, regular steps.
-            block = messages[at].take(np.argsort(messages["receiver"][at], kind="stable"))
-            columns = {
-                "receiver": block["receiver"],
-                **_differences(block, "send_row", "send_done_row"),
-                **_differences(block, "receive_row", "receive_done_row"),
-            }
-            times = block["send_ns"], block["receive_ns"]
-            self._add("messages", sender, columns, *times, block["receiver"])
+    def add_messages(self, messages: Frame) -> None:
+        firsts = _first_rows(messages)
+        # By receiver, both ends' rows advance in small, regular steps.
+        blocks = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(messages)))
+        order = group_order(*group_ids(blocks, messages["receiver"]))
+        columns = {"receiver": messages["receiver"].take(order)}
+        for field in ("send_row", "send_done_row", "receive_row", "receive_done_row"):
+            columns[f"{field}_step"] = _steps(messages[field].take(order), firsts)
+        times = messages["send_ns"], messages["receive_ns"]
+        self._add("messages", messages, firsts, columns, *times, messages["receiver"])
 
-    def add_members(self, process: int, members: Table, last_to_enter: Integers) -> None:
-        for at in self._wanted_blocks(process, members["enter_ns"]):
-            block = members[at]
-            columns = {
-                "last_process": last_to_enter[block["collective"]],
-                **_differences(block, "collective", "row", "done_row"),
-            }
-            times = block["enter_ns"], block["leave_ns"]
-            self._add("collectives", process, columns, *times, block["collective"])
+    def add_members(self, members: Frame) -> None:
+        firsts = _first_rows(members)
+        columns = {"last_process": members["last_process"]}
+        for field in ("collective", "row", "done_row"):
+            columns[f"{field}_step"] = _steps(members[field], firsts)
+        times = members["enter_ns"], members["leave_ns"]
+        self._add("collectives", members, firsts, columns, *times, members["collective"])
 
-    def add_spans(
-        self, table: str, process: int, spans: Integers, fields: Mapping[str, Integers]
-    ) -> None:
-        """Rows in start order that have a `track`, for the overlays and counters."""
-        for at in self._wanted_blocks(process, spans[0]):
-            starts, ends = spans[:, at]
-            columns: dict[str, Column] = {
-                "start_step": np.diff(starts, prepend=0),
-                "length": ends - starts,
-            }
-            columns |= {name: values[at] for name, values in fields.items()}
-            self._add(table, process, columns, starts, ends, fields["track"][at])
-
-    def _wanted_blocks(self, process: int, starts: Integers) -> Iterator[slice]:
-        for first in range(0, len(starts), BLOCK_ROWS):
-            if self._blocks.wants(process, int(starts[first])):
-                yield slice(first, first + BLOCK_ROWS)
+    def add_spans(self, table: str, spans: Frame, *fields: str) -> None:
+        """Rows with a `start_ns`, an `end_ns` and a `track`, for the overlays and counters."""
+        firsts, starts, ends = _first_rows(spans), spans["start_ns"], spans["end_ns"]
+        columns = {"start_step": _steps(starts, firsts), "length": ends - starts}
+        columns |= spans.only("track", *fields).columns
+        self._add(table, spans, firsts, columns, starts, ends, spans["track"])
 
     def _add(
         self,
         table: str,
-        process: int,
+        batch: Frame,
+        firsts: Integers,
         columns: Mapping[str, Column],
         starts: Integers,
         ends: Integers,
         keys: Integers,
     ) -> None:
-        start_ns, last_start_ns = int(starts.min()), int(starts.max())
-        block_id = self._blocks.add_detail(pack_columns(columns.values()), process, start_ns)
-        times = start_ns, last_start_ns, max(int(ends.max()), last_start_ns)
         self.columns[table] = list(columns)
-        self.index[table].append(
-            Block(block_id, process, len(starts), *times, int(keys.min()), int(keys.max()))
-        )
+        planes = Planes(columns.values())
+        last_starts = np.maximum.reduceat(starts, firsts)
+        facts = [
+            firsts,
+            batch["process"][firsts],
+            np.diff(firsts, append=len(batch)),
+            np.minimum.reduceat(starts, firsts),
+            last_starts,
+            np.maximum(np.maximum.reduceat(ends, firsts), last_starts),
+            np.minimum.reduceat(keys, firsts),
+            np.maximum.reduceat(keys, firsts),
+        ]
+        for first, process, count, start_ns, *rest in np.array(facts).T.tolist():
+            if self._blocks.cutoff.keeps(process, start_ns):
+                packed = planes.pack(first, first + count)
+                block_id = self._blocks.add_detail(packed, process, start_ns)
+                self.index[table].append(Block(block_id, process, count, start_ns, *rest))
 
 
-def _differences(table: Table, *fields: str) -> dict[str, Column]:
-    """The page sums up each column whose name ends in `_step`."""
-    columns: dict[str, Column] = {}
-    for field in fields:
-        columns[f"{field}_step"] = steps = table[field].copy()
-        steps[1:] -= table[field][:-1]
-    return columns
+def _first_rows(batch: Frame) -> Integers:
+    """Where each block begins."""
+    begins = np.empty(len(batch), np.bool_)
+    begins[1:] = batch["process"][1:] != batch["process"][:-1]
+    begins[::BLOCK_ROWS] = True
+    return np.flatnonzero(begins)
 
 
-def _gaps(rows: Integers) -> Integers:
-    """How far each row is from the one before; all 1 unless a window left rows out."""
-    gaps = np.ones_like(rows)
-    gaps[1:] = rows[1:] - rows[:-1]
-    return gaps
+def _steps(values: Integers, firsts: Integers) -> Integers:
+    """For a column whose name ends in `_step`, which the page sums up within each block."""
+    steps = np.empty_like(values)
+    np.subtract(values[1:], values[:-1], out=steps[1:])
+    steps[firsts] = values[firsts]
+    return steps
 
 
-def _coded_times(starts: Integers, durations: Integers) -> dict[str, Column]:
+def _coded_times(starts: Integers, durations: Integers, firsts: Integers) -> dict[str, Column]:
     """Starts as small numbers; page/decode.js is the inverse.
 
     0 repeats both times of the previous event. Otherwise, less one, the low bit says whether the
@@ -142,7 +145,8 @@ def _coded_times(starts: Integers, durations: Integers) -> dict[str, Column]:
     step = starts[1:] - starts[:-1]
     follows = step >= durations[:-1]
     fresh = (step != 0) | (durations[1:] != durations[:-1])
-    codes, kept_durations = np.ones_like(starts), durations.copy()
-    codes[1:] = (2 * (step - durations[:-1] * follows) + follows + 1) * fresh
+    codes, kept_durations = np.empty_like(starts), durations.copy()
+    np.multiply(2 * (step - durations[:-1] * follows) + follows + 1, fresh, out=codes[1:])
     kept_durations[1:] *= fresh
+    codes[firsts], kept_durations[firsts] = 1, durations[firsts]
     return {"start_code": codes, "duration_ns": kept_durations}

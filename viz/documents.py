@@ -1,7 +1,6 @@
 """The page's JSON: what the first view needs, and what can wait. page/types.d.ts mirrors it."""
 
 import math
-from collections.abc import Iterable
 from enum import IntEnum
 from statistics import fmean
 from typing import Any
@@ -11,13 +10,14 @@ from msgspec.structs import asdict
 from mpitrace import __version__
 from mpitrace.analysis.views import VIEWS, gpu_labels, why_none
 from mpitrace.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
-from mpitrace.store.merged_file import MergedFile, Row
+from mpitrace.scope import Scope
+from mpitrace.store.merged_file import MergedFile
 from mpitrace.viz import overview
-from mpitrace.viz.blocks import BlockStore
-from mpitrace.viz.drawing import Drawing
+from mpitrace.viz.blocks import KeptBlocks
+from mpitrace.viz.detail import TABLES
 from mpitrace.viz.lanes import ROLE_OF_KIND, Role
+from mpitrace.viz.parts import Drawn
 from mpitrace.viz.redaction import Verbatim
-from mpitrace.viz.scope import Scope
 
 Document = dict[str, Any]
 
@@ -36,7 +36,8 @@ def constants() -> Document:
     }
 
 
-def manifest(merged: MergedFile, scope: Scope, drawing: Drawing, censor: Verbatim) -> Document:
+def manifest(scope: Scope, censor: Verbatim) -> Document:
+    merged = scope.merged
     run, definitions = merged.run, merged.definitions
     short_names = {row["name"]: row["short_name"] for row in merged.summary("kernel")}
     return {
@@ -60,9 +61,9 @@ def manifest(merged: MergedFile, scope: Scope, drawing: Drawing, censor: Verbati
                 "pid": process.pid,
                 "complete": process.complete,
                 "end_ns": process.end_ns,
-                "shown": index in scope.processes,
+                "shown": shown,
             }
-            for index, process in enumerate(merged.processes)
+            for process, shown in zip(merged.processes, scope.processes.tolist(), strict=True)
         ],
         "gpus": [censor.name(label) for label in gpu_labels(merged)],
         "tracks": definitions.tracks,
@@ -72,37 +73,43 @@ def manifest(merged: MergedFile, scope: Scope, drawing: Drawing, censor: Verbati
             for name in definitions.names
         ],
         # What is incomplete stands among the notices.
-        "findings": _censored((it for it in merged.summary("findings") if it["evidence"]), censor),
+        "findings": censor.rows([it for it in merged.summary("findings") if it["evidence"]]),
         "why_no_findings": why_none(run, merged.processes),
-        "counters": drawing.counters,
-        "lanes": drawing.lanes,
-        "base_bins": drawing.overview.base_bins,
-        "columns": drawing.detail.columns,
     }
 
 
-def index(drawing: Drawing, blocks: BlockStore, merged_path: str) -> Document:
+def layout(drawn: Drawn) -> Document:
+    """The rest of the manifest, which is known once all events have been read."""
+    return {
+        "counters": drawn.counters,
+        "lanes": drawn.lanes.lanes,
+        "base_bins": drawn.lanes.overview.base_bins,
+        "columns": drawn.columns,
+    }
+
+
+def index(drawn: Drawn, blocks: KeptBlocks, merged_path: str) -> Document:
     """Where everything is, once the size limit has had its say."""
-    kept = blocks.kept()
+    kept, cutoff = blocks.ids, blocks.cutoff
     sheets = [
         {
             "first_strip": sheet.first_strip,
             "tiles": [level for level in sheet.tiles if kept.issuperset(level)],
         }
-        for sheet in drawing.overview.sheets
+        for sheet in drawn.lanes.overview.sheets
     ]
-    left_out = {"by": blocks.keeps_by, "from": max(blocks.cutoff, 0), "source": merged_path}
+    left_out = {"by": cutoff.by, "from": max(cutoff.at, 0), "source": merged_path}
     return {
         "sheets": sheets,
         "blocks": {
-            table: [block for block in entries if block.id in kept]
-            for table, entries in drawing.detail.index.items()
+            table: [block for block in drawn.index.get(table, ()) if block.id in kept]
+            for table in TABLES
         },
-        "left_out": left_out if math.isfinite(blocks.cutoff) else None,
+        "left_out": left_out if math.isfinite(cutoff.at) else None,
     }
 
 
-def appendix(merged: MergedFile, drawing: Drawing, censor: Verbatim) -> Document:
+def appendix(merged: MergedFile, censor: Verbatim) -> Document:
     rows = {name: merged.summary(name) for name in VIEWS}
     return {
         "views": [
@@ -114,28 +121,20 @@ def appendix(merged: MergedFile, drawing: Drawing, censor: Verbatim) -> Document
                     for column in view.columns
                     if any(row[column.key] is not None for row in rows[name])
                 ],
-                "rows": _censored(rows[name], censor),
+                "rows": censor.rows(rows[name]),
             }
             for name, view in VIEWS.items()
         ],
-        "kernel_by_rank": _censored(merged.summary("kernel_by_rank"), censor),
-        "traffic": drawing.traffic.document(),
-        "copy_sizes": drawing.copy_sizes.document(),
+        "kernel_by_rank": censor.rows(merged.summary("kernel_by_rank")),
         "shapes": merged.definitions.shapes,
         "communicator_sizes": [each.size for each in merged.definitions.communicators],
         "settings": _settings(merged, censor),
     }
 
 
-def _censored(rows: Iterable[Row], censor: Verbatim) -> list[Row]:
-    return [
-        {
-            key: censor.name(value) if isinstance(value, str) else value
-            for key, value in row.items()
-            if key not in censor.hidden_keys
-        }
-        for row in rows
-    ]
+def transfers(drawn: Drawn) -> Document:
+    """The rest of the appendix."""
+    return {"traffic": drawn.traffic.document(), "copy_sizes": drawn.copy_sizes.document()}
 
 
 def _shares(merged: MergedFile) -> Document:

@@ -1,20 +1,15 @@
-"""Sorts a process's events into lanes, stacks them, and sums them up for the overview."""
+"""The timeline's lanes, and where the overview has each."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from enum import IntEnum
-from itertools import pairwise
 
-import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
-from mpitrace.events import Integers, Table
 from mpitrace.layout import Kind
-from mpitrace.viz.overview import KIND_SLOTS, Contents, Overview, Strip
-from mpitrace.viz.scope import Scope
+from mpitrace.viz.blocks import BlockWriter
+from mpitrace.viz.overview import Overview
 from mpitrace.viz.sharing import Sharing
-from mpitrace.viz.stacking import Stacker
+from mpitrace.viz.strips import Strip
 
 
 class Role(IntEnum):
@@ -41,103 +36,55 @@ ROLE_OF_KIND: dict[int, int] = {
     Kind.RANGE: Role.RANGE,
     Kind.STALL: Role.STALL,
 }
-_ROLES = np.array([ROLE_OF_KIND.get(kind, 0) for kind in range(256)])
-_ROLE_SLOTS = max(Role) + 1
-#: Levels of nested ranges that the overview shows.
-MAX_RANGE_STRIPS = 8
-
-Rows = NDArray[np.uint8]
 
 
-class Lane(Struct):
-    role: Role
+class Lane(Struct, gc=False):
+    #: A `Role`.
+    role: int
     #: None for overlap, which belongs to no one process.
     process: int | None
     #: A GPU for the roles GPU and OVERLAP, else a track.
     source: int
-    rows: int
-    sheet: int
-    first_strip: int
+    rows: int = 1
+    sheet: int = 0
+    first_strip: int = 0
     #: One per row for ranges, two for overlap; other lanes have one for all their rows.
-    strips: int
+    strips: int = 0
 
 
-@dataclass
-class _Growing:
-    stacker: Stacker = field(default_factory=Stacker)
-    strips: list[Strip] = field(default_factory=list)
+class Lanes:
+    def __init__(self, base_bins: int) -> None:
+        self.lanes: list[Lane] = []
+        self.overview, self.sharing = Overview(base_bins), Sharing()
 
+    def add(self, sheets: Iterable[list[tuple[Lane, list[Strip]]]], blocks: BlockWriter) -> None:
+        """Takes lanes with their strips, grouped as they are to be stored."""
+        strips_by_sheet: list[list[Strip]] = []
+        first_strip = self.overview.strips
+        for sheet, lanes in enumerate(sheets, len(self.overview.sheets)):
+            strips_by_sheet.append([])
+            for lane, strips in lanes:
+                lane.sheet, lane.first_strip, lane.strips = sheet, first_strip, len(strips)
+                first_strip += len(strips)
+                self.lanes.append(lane)
+                strips_by_sheet[-1] += strips
+        self.overview.add_sheets(strips_by_sheet, blocks)
 
-class ProcessLanes:
-    """The lanes of one process, built from its events a piece at a time."""
+    def extend(self, other: "Lanes") -> None:
+        """Takes over the lanes of later processes."""
+        for lane in other.lanes:
+            lane.sheet += len(self.overview.sheets)
+            lane.first_strip += self.overview.strips
+        self.lanes += other.lanes
+        self.overview.extend(other.overview)
+        self.sharing.extend(other.sharing)
 
-    def __init__(self, scope: Scope, bins: int, gpu_of_track: Integers, sharing: Sharing) -> None:
-        self._scope, self._bins = scope, bins
-        self._gpu_of_track, self._sharing = gpu_of_track, sharing
-        self._lanes: dict[tuple[Role, int], _Growing] = {}
-
-    def add(self, events: Table) -> tuple[Rows, Rows]:
-        """Each event's row in its own lane and, for GPU work, in its GPU's lane."""
-        starts = np.ascontiguousarray(events["start_ns"])
-        ends = starts + np.maximum(events["duration_ns"], 1)
-        kinds, tracks = np.ascontiguousarray(events["kind"]), events["track"].astype(np.int64)
-        content = events["name"] * np.uint32(KIND_SLOTS) + kinds
-        roles = _ROLES.take(kinds)
-        rows, gpu_rows = np.zeros((2, len(events)), np.uint8)
-
-        for key, at in _groups(tracks * _ROLE_SLOTS + roles):
-            track, role = divmod(key, _ROLE_SLOTS)
-            if role:
-                rows[at] = self._extend(Role(role), track, starts[at], ends[at], content[at])
-        work = np.flatnonzero(roles == Role.STREAM)
-        for gpu, among_work in _groups(self._gpu_of_track[tracks[work]]):
-            if gpu >= 0:
-                at = work[among_work]
-                gpu_rows[at] = self._extend(Role.GPU, gpu, starts[at], ends[at], content[at])
-        return rows, gpu_rows
-
-    def finish(self, process: int, overview: Overview) -> list[Lane]:
-        lanes = []
-        strips: list[Strip] = []
-        for (role, source), lane in sorted(self._lanes.items()):
-            place = len(overview.sheets), overview.strips + len(strips), len(lane.strips)
-            lanes.append(Lane(role, process, source, lane.stacker.rows, *place))
-            strips += lane.strips
-        if strips:
-            overview.add_sheet(
-                np.array([strip.busy for strip in strips]),
-                np.array([strip.content for strip in strips]),
-            )
-        return lanes
-
-    def _extend(
-        self, role: Role, source: int, starts: Integers, ends: Integers, content: Contents
-    ) -> Rows:
-        if (lane := self._lanes.get((role, source))) is None:
-            lane = self._lanes[role, source] = _Growing()
-        rows = lane.stacker.place(starts, ends)
-        strips = min(lane.stacker.rows, MAX_RANGE_STRIPS) if role == Role.RANGE else 1
-        lane.strips += [Strip(self._scope, self._bins) for _ in range(strips - len(lane.strips))]
-        if strips > 1:
-            for row, at in _groups(rows):
-                if row < strips:
-                    lane.strips[row].add(starts[at], ends[at], content[at])
-        else:
-            busy = lane.strips[0].add(starts, ends, content)
-            if role == Role.GPU:
-                self._sharing.add(source, *busy)
-        return rows
-
-
-def _groups(keys: Integers | Rows) -> Iterator[tuple[int, Integers]]:
-    """Each distinct key with its positions, in their order."""
-    if not len(keys):
-        return
-    low = keys.min()
-    # numpy sorts small integers by radix.
-    narrow = (keys - low).astype(np.min_scalar_type(int(keys.max() - low)))
-    order = np.argsort(narrow, kind="stable")
-    ordered = narrow[order]
-    bounds = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(keys)]
-    for first, stop in pairwise(bounds):
-        yield int(keys[order[first]]), order[first:stop]
+    def add_overlap(self, blocks: BlockWriter) -> None:
+        """Once all processes are in, gives each shared GPU a lane of its own."""
+        sheets = []
+        for gpu, shares in self.sharing.strips():
+            strips = [Strip(len(busy)) for busy in shares]
+            for strip, busy in zip(strips, shares, strict=True):
+                strip.busy = busy
+            sheets.append([(Lane(Role.OVERLAP, None, gpu), strips)])
+        self.add(sheets, blocks)

@@ -2,64 +2,84 @@
 
 import numpy as np
 
-from mpitrace.analysis import intervals
-from mpitrace.events import STRETCH, WAIT, Integers, Table, joined
-from mpitrace.grouping import group_ids, rows_by_group
+from mpitrace.events import Integers
+from mpitrace.frames import Frame
+from mpitrace.grouping import group_ids, group_order
 from mpitrace.layout import ABSENT
-from mpitrace.store.merged_file import MergedFile
 from mpitrace.viz.detail import Detail
-from mpitrace.viz.overview import FULL
-from mpitrace.viz.read_ahead import ReadAhead
-from mpitrace.viz.scope import Scope
+from mpitrace.viz.overview import FULL, quantised
+from mpitrace.viz.strips import Period, Strip, cover
 
+#: A process with more waits than this has them in bins as well; and likewise the path.
 BINS = 4096
+_WAIT_FIELDS = "kind", "cause_track", "share"
 
 
-def add_waits(merged: MergedFile, scope: Scope, detail: Detail) -> None:
-    source, parts = ReadAhead(merged, "waits"), []
-    pieces = list(scope.pieces(merged, "waits"))
-    for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
-        parts.append(scope.within(source.read(piece), "start_ns", "end_ns"))
-        if following and following.process == piece.process:
-            continue
-        waits, parts = joined(parts, WAIT), []
-        fields = {name: waits[name] for name in ("track", "kind", "cause_track")}
-        spans = np.stack([waits["start_ns"], waits["end_ns"]])
-        detail.add_spans(
-            "waits", piece.process, spans, fields | {"share": np.full(len(waits), FULL)}
-        )
-        if len(waits) > BINS:
-            _add_binned_waits(waits, piece.process, scope, detail)
+def add_waits(waits: Frame, detail: Detail) -> None:
+    waits["share"] = np.full(len(waits), FULL, np.uint8)
+    detail.add_spans("waits", waits, *_WAIT_FIELDS)
 
 
-def _add_binned_waits(waits: Table, process: int, scope: Scope, detail: Detail) -> None:
-    bins, found = _bins(scope), []
-    for rows in rows_by_group(*group_ids(waits["track"], waits["kind"])):
-        spans = np.stack([waits["start_ns"][rows], waits["end_ns"][rows]])
-        shares = -(-FULL * intervals.overlap_ns(bins, spans) // (bins[1] - bins[0]))
-        at = np.flatnonzero(shares)
-        same = (np.full(len(at), waits[name][rows[0]]) for name in ("track", "kind"))
-        found.append(np.stack([at, shares[at], *same]))
-    everything = np.hstack(found)
-    at, shares, tracks, kinds = everything[:, np.argsort(everything[0], kind="stable")]
-    fields = {"track": tracks, "kind": kinds, "cause_track": np.full(len(at), ABSENT)}
-    detail.add_spans("binned_waits", process, bins[:, at], fields | {"share": shares})
+class BinnedWaits:
+    """The page adds up blocks, so a process's waits may be binned in several parts."""
+
+    def __init__(self, period: Period, detail: Detail) -> None:
+        self._period, self._detail = period, detail
+        #: By process, and then by track and kind.
+        self._open: dict[int, dict[tuple[int, int], Strip]] = {}
+
+    def add(self, waits: Frame) -> None:
+        if not len(waits):
+            return
+        ids, groups = group_ids(waits["track"], waits["kind"])
+        order, counts = group_order(ids, groups), np.bincount(ids)
+        leaders = waits.only("process", "track", "kind").take(order[counts.cumsum() - counts])
+        strips = []
+        for wait in leaders.rows():
+            own, key = self._open.setdefault(wait["process"], {}), (wait["track"], wait["kind"])
+            strips.append(own.get(key) or own.setdefault(key, Strip(BINS)))
+        cover(strips, counts, self._period, waits["start_ns"][order], waits["end_ns"][order])
+
+    def finish_before(self, stop_process: int) -> None:
+        for process in sorted(it for it in self._open if it < stop_process):
+            strips = self._open.pop(process)
+            shares = quantised(np.array([strip.busy for strip in strips.values()]))
+            bins, strip = np.nonzero(shares.T)
+            if len(bins):
+                spans = _bins(self._period).take(bins)
+                spans["track"], spans["kind"] = np.array(list(strips))[strip].T
+                spans["process"] = np.full(len(bins), process)
+                spans["cause_track"] = np.full(len(bins), ABSENT)
+                spans["share"] = shares[strip, bins]
+                self._detail.add_spans("binned_waits", spans, *_WAIT_FIELDS)
 
 
-def add_critical_path(merged: MergedFile, scope: Scope, detail: Detail) -> None:
+def add_path(path: Frame, detail: Detail, table: str = "path") -> None:
     """One series for all processes, filed under the first."""
-    source = ReadAhead(merged, "critical_path")
-    path = joined([source.read(piece) for piece in merged.pieces("critical_path")], STRETCH)
-    path = scope.within(path.take(np.argsort(path["start_ns"])), "start_ns", "end_ns")
-    spans = np.stack([path["start_ns"], path["end_ns"]])
-    detail.add_spans("path", 0, spans, {"track": path["track"]})
-    if len(path) > BINS:
-        # A moment at random in each bin, so that tracks show in proportion even in a periodic run.
-        bins = _bins(scope)
-        at = intervals.contains(spans, np.random.default_rng(0).integers(bins[0], bins[1]))
-        detail.add_spans("binned_path", 0, bins, {"track": path["track"][at]})
+    path["process"] = np.zeros(len(path), np.int32)
+    detail.add_spans(table, path)
 
 
-def _bins(scope: Scope) -> Integers:
-    edges = np.unique(np.linspace(scope.start_ns, scope.end_ns, BINS + 1).astype(np.int64))
-    return np.stack([edges[:-1], edges[1:]])
+class BinnedPath:
+    """Each bin shows the track that held the path at one moment in it."""
+
+    def __init__(self, period: Period) -> None:
+        self._bins = bins = _bins(period)
+        bins["track"] = np.full(len(bins), ABSENT)
+        # At random, so that tracks show in proportion even in a periodic run.
+        latest = np.maximum(bins["end_ns"] - 1, bins["start_ns"])
+        self._moments: Integers = np.random.default_rng(0).integers(bins["start_ns"], latest + 1)
+
+    def add(self, path: Frame) -> None:
+        at = np.searchsorted(path["start_ns"], self._moments, "right") - 1
+        held = (at >= 0) & (self._moments < path["end_ns"][at])
+        self._bins["track"][held] = path["track"][at[held]]
+
+    def finish(self, detail: Detail) -> None:
+        if len(held := self._bins.compress(self._bins["track"] != ABSENT)):
+            add_path(held, detail, "binned_path")
+
+
+def _bins(period: Period) -> Frame:
+    edges = np.linspace(*period, BINS + 1).astype(np.int64)
+    return Frame(start_ns=edges[:-1], end_ns=edges[1:])

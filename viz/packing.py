@@ -2,7 +2,7 @@
 
 import base64
 import struct
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -21,21 +21,35 @@ def pack_document(document: object) -> bytes:
     return pack_bytes(msgspec.json.encode(document))
 
 
-def pack_columns(columns: Iterable[Column]) -> bytes:
-    """Each column as its length, minimum and width, then its values over the minimum.
+class Planes:
+    """Columns of one length, less their minimum, and split into one plane per byte.
 
-    Values are split into one plane per byte, which deflates far better than whole numbers.
+    Planes deflate far better than whole numbers do.
     """
-    parts = []
-    for strided in columns:
-        column = np.ascontiguousarray(strided)
-        low, high = (int(column.min()), int(column.max())) if len(column) else (0, 0)
-        width = ((high - low).bit_length() + 7) // 8
-        parts.append(struct.pack("<IdB", len(column), low, width))
-        if width:
-            excess = column - column.dtype.type(low) if low else column
-            parts.append(excess.view(np.uint8).reshape(len(column), -1)[:, :width].T.tobytes())
-    return pack_bytes(b"".join(parts))
+
+    def __init__(self, columns: Collection[Column]) -> None:
+        self._header = struct.pack("<B", len(columns))
+        self._rows = len(next(iter(columns)))
+        parts = []
+        for column in columns:
+            low, high = (int(column.min()), int(column.max())) if self._rows else (0, 0)
+            width = ((high - low).bit_length() + 7) // 8
+            self._header += struct.pack("<dB", low, width)
+            if width:
+                # Both wrap round in the narrower type, which leaves their difference right.
+                excess = column.astype(np.min_scalar_type(high - low))
+                excess -= excess.dtype.type(low % (1 << 8 * excess.itemsize))
+                parts.append((width, excess))
+        self._planes = np.empty((sum(width for width, _ in parts), self._rows), np.uint8)
+        planes = iter(self._planes)
+        for width, excess in parts:
+            for byte in range(width):
+                np.copyto(next(planes), excess >> 8 * byte if byte else excess, "unsafe")
+
+    def pack(self, first: int = 0, stop: int | None = None) -> bytes:
+        """The number of rows and of columns, each column's minimum and width, and the planes."""
+        planes = self._planes[:, first:stop]
+        return pack_bytes(struct.pack("<I", planes.shape[1]) + self._header + planes.tobytes())
 
 
 def element(name: str, packed: bytes) -> bytes:

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePath
 
+from mpitrace.store.merged_file import Row
+
+_HIDDEN_KEYS = frozenset({"uuid", "command"})
 _HOST_LIKE = r"[\w-]+(?:\.[\w-]+)*"
 _ANY_PATH = re.compile(r"""[^\s"'(=,]*/[^\s"'),;]*""")
 #: In the name of an event a lone slash is usually no path: `forward/loss`, `operator/`.
@@ -12,9 +15,6 @@ _PATH_IN_NAME = re.compile(r"""(?<![\w)>/])[~.]*/[\w.][^\s"'(),;:]*|[\w.~/-]*/[\
 
 class Verbatim:
     """Leaves everything as it is."""
-
-    #: Keys of summary rows that are left out.
-    hidden_keys: frozenset[str] = frozenset()
 
     def text(self, text: str) -> str:
         return text
@@ -25,11 +25,12 @@ class Verbatim:
     def command(self, command: list[str]) -> list[str]:
         return command
 
+    def rows(self, rows: list[Row]) -> list[Row]:
+        return rows
+
 
 class Redaction(Verbatim):
     """Hosts become `host1`, `host2`, …, so that the page still shows which ranks shared one."""
-
-    hidden_keys = frozenset({"uuid", "command"})
 
     def __init__(self, hosts: Iterable[str]) -> None:
         aliases = {host: f"host{number}" for number, host in enumerate(dict.fromkeys(hosts), 1)}
@@ -51,6 +52,16 @@ class Redaction(Verbatim):
 
     def command(self, command: list[str]) -> list[str]:
         return [PurePath(program).name for program in command[:1]]
+
+    def rows(self, rows: list[Row]) -> list[Row]:
+        return [
+            {
+                key: self.name(value) if isinstance(value, str) else value
+                for key, value in row.items()
+                if key not in _HIDDEN_KEYS
+            }
+            for row in rows
+        ]
 
     def _without_hosts(self, text: str) -> str:
         return self._candidate.sub(lambda match: self._alias(match[0]), text)

@@ -4,25 +4,25 @@ import base64
 import hashlib
 import html
 import io
-import tempfile
 from collections.abc import Collection
-from dataclasses import KW_ONLY, dataclass, replace
-from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from string import Template
 from typing import IO
 
+from mpitrace.analysis.selection import Selection
 from mpitrace.errors import MpitraceError
+from mpitrace.parallel.workers import working
 from mpitrace.replacing import replacing
+from mpitrace.scope import Scope
 from mpitrace.store.merged_file import MergedFile
 from mpitrace.viz import documents
-from mpitrace.viz.blocks import BlockStore
+from mpitrace.viz.blocks import KeptBlocks
 from mpitrace.viz.drawing import draw
 from mpitrace.viz.linker import link, page_file
-from mpitrace.viz.packing import element, pack_bytes, pack_document
+from mpitrace.viz.packing import element, pack_document
+from mpitrace.viz.parts import is_worth_a_pool
 from mpitrace.viz.redaction import Redaction, Verbatim
-from mpitrace.viz.scope import Scope
 
 #: Room for 50 million events at 8 bytes each.
 DEFAULT_MAX_BYTES = 400_000_000
@@ -34,82 +34,69 @@ _ENDING = b"</body></html>\n"
 _INDEX_FRAME_BYTES = 512
 
 
-def write_report(
-    merged: MergedFile,
-    path: Path,
-    *,
-    redact: bool = False,
-    max_bytes: int = DEFAULT_MAX_BYTES,
-    ranks: Collection[int] | None = None,
-    window_ns: tuple[int, int] | None = None,
-) -> None:
-    """Writes the page. The overview and the tables are kept even if they exceed `max_bytes`."""
-    Timeline(merged, redact=redact, max_bytes=max_bytes, ranks=ranks, window_ns=window_ns).save(
-        path
-    )
-
-
-@dataclass(frozen=True)
 class Timeline:
-    """The page of a merged trace. Shows itself in a notebook."""
+    """The page of a trace. It shows itself in a notebook, and `save` writes it."""
 
-    merged: MergedFile
-    _: KW_ONLY
-    redact: bool = False
-    max_bytes: int = DEFAULT_MAX_BYTES
-    ranks: Collection[int] | None = None
-    window_ns: tuple[int, int] | None = None
+    def __init__(
+        self,
+        merged: MergedFile,
+        *,
+        redact: bool = False,
+        max_bytes: int = DEFAULT_MAX_BYTES,
+        ranks: Collection[int] | None = None,
+        window_ns: tuple[int, int] | None = None,
+        workers: int | None = None,
+    ) -> None:
+        self._merged, self._selection = merged, Selection(ranks, window_ns)
+        self._redact, self._max_bytes, self._workers = redact, max_bytes, workers
 
     def save(self, path: str | PathLike[str]) -> None:
+        """The overview and the tables are kept even if they exceed the size limit."""
         if Path(path).suffix == ".h5":
             raise MpitraceError(f"{path} is the name of a trace; name the page like run.html")
-        scope = Scope.choose(self.merged, self.ranks, self.window_ns)
-        with (
-            replacing(Path(path)) as temporary,
-            temporary.open("wb") as page,
+        scope = Scope(self._merged, self._selection)
+        with replacing(Path(path)) as temporary, temporary.open("wb") as page:
             # Beside the page, since /tmp on a cluster is often small or held in memory.
-            tempfile.TemporaryFile(dir=temporary.parent) as spill,
-        ):
-            self._write(scope, page, spill)
+            self._write(scope, self._max_bytes, page, temporary.parent)
 
     def _repr_html_(self) -> str:
-        page = io.BytesIO()
-        small = replace(self, max_bytes=min(self.max_bytes, NOTEBOOK_MAX_BYTES))
-        small._write(Scope.choose(self.merged, self.ranks, self.window_ns), page, io.BytesIO())
+        page, max_bytes = io.BytesIO(), min(self._max_bytes, NOTEBOOK_MAX_BYTES)
+        self._write(Scope(self._merged, self._selection), max_bytes, page, None)
         return (
             '<iframe title="mpitrace timeline" sandbox="allow-scripts allow-downloads" '
             'style="width: 100%; height: 720px; border: 0" '
             f'srcdoc="{html.escape(page.getvalue().decode())}"></iframe>'
         )
 
-    def _write(self, scope: Scope, page: IO[bytes], spill: IO[bytes]) -> None:
-        merged = self.merged
-        censor = Redaction(merged.run.hosts) if self.redact else Verbatim()
-        blocks = BlockStore(spill, self.max_bytes, len(scope.processes))
-        drawing = draw(merged, scope, blocks)
+    def _write(self, scope: Scope, max_bytes: int, page: IO[bytes], beside: Path | None) -> None:
+        merged = self._merged
+        censor = Redaction(merged.run.hosts) if self._redact else Verbatim()
+        with working(self._workers if is_worth_a_pool(scope) else 1, beside) as workers:
+            cutoff, drawn = draw(scope, censor, max_bytes, workers)
+            opening = [
+                _head(),
+                drawn.elements["manifest"],
+                element("layout", pack_document(documents.layout(drawn))),
+                element("overview", drawn.lanes.overview.packed_base()),
+            ]
+            after_first_view = [
+                drawn.elements["appendix"],
+                element("transfers", pack_document(documents.transfers(drawn))),
+                drawn.elements["plotly"],
+            ]
+            # A trace that was merged in memory has no file that a command could name.
+            source = censor.command([str(merged.path)])[0] if not merged.scratch else "PATH"
+            # An index of no blocks is the least that the page needs; each block pays for its entry.
+            bare_index = pack_document(drawn.lanes.overview.sheets) + pack_document(source)
+            fixed = [*opening, *after_first_view, element("index", bare_index), _ENDING]
+            room = max_bytes - sum(map(len, fixed)) - _INDEX_FRAME_BYTES
+            blocks = KeptBlocks(drawn.stored, cutoff, room)
 
-        opening = [
-            _head(),
-            element("manifest", pack_document(documents.manifest(merged, scope, drawing, censor))),
-            element("overview", drawing.overview.packed_base()),
-        ]
-        plotly = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-        after_first_view = [
-            element("appendix", pack_document(documents.appendix(merged, drawing, censor))),
-            element("plotly", pack_bytes(plotly)),
-        ]
-        # A trace that was merged in memory has no file that a command could name.
-        source = censor.command([str(merged.path)])[0] if not merged.scratch else "PATH"
-        # An index of no blocks is the least that the page needs; each block pays for its entry.
-        bare_index = pack_document(drawing.overview.sheets) + pack_document(source)
-        fixed = [*opening, *after_first_view, element("index", bare_index), _ENDING]
-        blocks.trim(self.max_bytes - sum(map(len, fixed)) - _INDEX_FRAME_BYTES)
-
-        page.writelines(opening)
-        page.write(element("index", pack_document(documents.index(drawing, blocks, source))))
-        page.writelines(after_first_view)
-        page.writelines(blocks.elements())
-        page.write(_ENDING)
+            page.writelines(opening)
+            page.write(element("index", pack_document(documents.index(drawn, blocks, source))))
+            page.writelines(after_first_view)
+            page.writelines(blocks.elements(workers.scratch))
+            page.write(_ENDING)
 
 
 def _head() -> bytes:

@@ -1,49 +1,65 @@
 """When several processes had work on one GPU at once.
 
-Processes are read one after another, so an exact answer would need all their work in memory.
+Processes are read apart from each other, so an exact answer would need all their work in memory.
 The overview samples instants instead; the page computes the exact overlap from exact events.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mpitrace.events import Integers
-from mpitrace.model import Track
-from mpitrace.viz.overview import Overview, Shares
-from mpitrace.viz.scope import Scope
+from mpitrace.events import Floats, Integers
+from mpitrace.viz.strips import Shares
 
-#: Instants over all shared GPUs: 32 MB.
-MAX_SAMPLES = 1 << 24
-SAMPLES_PER_BIN = 32
+INSTANTS_PER_BIN = 32
+
+#: One for each instant, eight to a byte.
+Bits = NDArray[np.uint8]
+
+_SHARE_OF_BYTE = np.array([it.bit_count() / INSTANTS_PER_BIN for it in range(256)], np.float32)
 
 
 class Sharing:
-    def __init__(self, tracks: list[Track], scope: Scope, overview: Overview, events: int) -> None:
-        users = {(track.gpu, track.process) for track in tracks if track.process in scope.processes}
-        counts = Counter(gpu for gpu, _ in users if gpu is not None)
-        shared = sorted(gpu for gpu, count in counts.items() if count > 1)
-        bins_in_all = min(MAX_SAMPLES // SAMPLES_PER_BIN, events // 16)
-        self._samples = SAMPLES_PER_BIN * overview.finest_bins(bins_in_all // max(len(shared), 1))
-        self._scope = scope
-        self._changes = {gpu: np.zeros(self._samples + 1, np.int16) for gpu in shared}
+    def __init__(self) -> None:
+        #: By GPU, the instants at which any process ran, and at which several did.
+        self._running: dict[int, tuple[Bits, Bits]] = {}
 
-    def add(self, gpu: int, starts: Integers, ends: Integers) -> None:
-        """Counts one process's busy intervals, which must be in order and must not overlap."""
-        if (changes := self._changes.get(gpu)) is not None:
-            first, stop = self._next_sample(starts), self._next_sample(ends)
-            sampled = first < stop
-            changes[first[sampled]] += 1
-            changes[stop[sampled]] -= 1
+    def add(self, gpu: int, some: Bits, several: Bits) -> None:
+        if known := self._running.get(gpu):
+            some, several = some | known[0], several | known[1] | some & known[0]
+        self._running[gpu] = some, several
+
+    def extend(self, other: "Sharing") -> None:
+        for gpu, running in other._running.items():
+            self.add(gpu, *running)
 
     def strips(self) -> Iterator[tuple[int, Shares]]:
         """Each shared GPU, with the share of each bin in which at least one, and two, ran."""
-        for gpu, changes in self._changes.items():
-            running = np.cumsum(changes[:-1], dtype=np.int16).reshape(-1, SAMPLES_PER_BIN)
-            yield gpu, np.array([(running >= least).mean(axis=1) for least in (1, 2)], np.float32)
+        for gpu, running in sorted(self._running.items()):
+            parts = _SHARE_OF_BYTE[np.array(running)].reshape(2, -1, INSTANTS_PER_BIN // 8)
+            yield gpu, parts @ np.ones(parts.shape[2], np.float32)
 
-    def _next_sample(self, times: Integers) -> Integers:
-        position = (times - self._scope.start_ns) * (self._samples / self._scope.span_ns)
-        samples: Integers = np.ceil(position - 0.5).astype(np.int64)
-        return samples
+
+class Instants:
+    """How many of one task's processes run on each shared GPU, at each instant."""
+
+    def __init__(self, shared_gpus: Integers, bins: int) -> None:
+        self._gpus = shared_gpus
+        self._changes = np.zeros((len(shared_gpus), bins * INSTANTS_PER_BIN + 1), np.int16)
+        self._is_used = np.zeros(len(shared_gpus), np.bool_)
+
+    def add(self, gpus: Integers, lefts: Floats, rights: Floats) -> None:
+        """Takes intervals as shares of the period; those of one process must not overlap."""
+        rows, instants = self._gpus.searchsorted(gpus), self._changes.shape[1] - 1
+        self._is_used[rows] = True
+        for shares, change in (lefts, 1), (rights, -1):
+            following = np.ceil(shares * instants - 0.5).clip(0, instants).astype(np.int64)
+            np.add.at(self._changes.ravel(), rows * (instants + 1) + following, np.int16(change))
+
+    def finish(self) -> Sharing:
+        sharing = Sharing()
+        for row in np.flatnonzero(self._is_used).tolist():
+            running = self._changes[row, :-1].cumsum(dtype=np.int16)
+            sharing.add(int(self._gpus[row]), np.packbits(running > 0), np.packbits(running > 1))
+        return sharing

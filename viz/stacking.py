@@ -10,31 +10,38 @@ MAX_ROWS = 64
 
 
 class Stacker:
-    """Takes a lane's events in start order, a piece at a time. Nested events get their depth."""
+    """Takes a lane's events in start order, a batch at a time. Nested events get their depth."""
 
     def __init__(self) -> None:
         self.rows = 1
-        self._busy_until = np.zeros(0, np.int64)
+        #: For each row.
+        self._busy_until: list[int] = []
+
+    def place_in_line(self, start_ns: int, end_ns: int) -> bool:
+        """Puts a run of events that follow one another into row 0, if the lane is empty by then."""
+        is_empty = max(self._busy_until, default=start_ns) <= start_ns
+        if is_empty:
+            self._busy_until = [end_ns]
+        return is_empty
 
     def place(self, starts: Integers, ends: Integers) -> NDArray[np.uint8]:
         """The row of each event; every end must be later than its start."""
-        # Rows still taken by the last piece are entered as events that began just before this one.
-        taken = np.flatnonzero(self._busy_until > starts[0])
+        # Rows still taken by the last batch are entered as events that began just before this one.
+        busy_until = np.array(self._busy_until, np.int64)
+        taken = np.flatnonzero(busy_until > starts[0])
         carried = int(taken[-1]) + 1 if len(taken) else 0
-        if not carried and (starts[1:] >= ends[:-1]).all():
-            self._busy_until = ends[-1:]
-            return np.zeros(len(starts), np.uint8)
 
         inner_first = (starts[1:] == starts[:-1]) & (ends[1:] > ends[:-1])
         order = np.lexsort((-ends, starts)) if inner_first.any() else slice(None)
         all_starts = np.concatenate([np.full(carried, starts[0] - 1), starts])
-        all_ends = np.concatenate([np.maximum(self._busy_until[:carried], starts[0]), ends[order]])
+        all_ends = np.concatenate([np.maximum(busy_until[:carried], starts[0]), ends[order]])
         all_rows = np.minimum(_rows(all_starts, all_ends), MAX_ROWS - 1)
 
         self.rows = max(self.rows, int(all_rows.max()) + 1)
-        self._busy_until = np.zeros(self.rows, np.int64)
+        busy_until = np.zeros(self.rows, np.int64)
         still_open = all_ends > starts[-1]
-        np.maximum.at(self._busy_until, all_rows[still_open], all_ends[still_open])
+        np.maximum.at(busy_until, all_rows[still_open], all_ends[still_open])
+        self._busy_until = busy_until.tolist()
         rows = np.empty(len(starts), np.uint8)
         rows[order] = all_rows[carried:]
         return rows

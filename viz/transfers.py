@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mpitrace.events import Table
+from mpitrace.frames import Frame
 from mpitrace.layout import Direction, Flag, Kind
 
 #: With more processes than this, a cell of the matrix covers several.
@@ -21,11 +21,15 @@ class Traffic:
         cells = -(-processes // self._per_cell)
         self._counts, self._bytes = np.zeros((2, cells, cells))
 
-    def add(self, sender: int, messages: Table) -> None:
-        row, columns = sender // self._per_cell, messages["receiver"] // self._per_cell
-        cells = len(self._counts)
-        self._counts[row] += np.bincount(columns, minlength=cells)
-        self._bytes[row] += np.bincount(columns, np.maximum(messages["bytes"], 0), cells)
+    def add(self, messages: Frame) -> None:
+        senders, receivers = (messages[it] // self._per_cell for it in ("process", "receiver"))
+        cells = senders.astype(np.intp) * len(self._counts) + receivers
+        for totals, weight in (self._counts, None), (self._bytes, messages["bytes"].clip(min=0)):
+            totals += np.bincount(cells, weight, totals.size).reshape(totals.shape)
+
+    def extend(self, other: "Traffic") -> None:
+        self._counts += other._counts
+        self._bytes += other._bytes
 
     def document(self) -> dict[str, Any] | None:
         if not self._counts.any():
@@ -43,8 +47,8 @@ class CopySizes:
     def __init__(self) -> None:
         self._totals = np.zeros((3, len(Direction), 2, 64 * CLASSES_PER_DOUBLING))
 
-    def add(self, events: Table) -> None:
-        at = np.flatnonzero(events["kind"] == Kind.COPY)
+    def add(self, events: Frame) -> None:
+        at = np.flatnonzero(events["kind"] == Kind.COPY.value)
         at = at[(events["bytes"][at] > 0) & (events["duration_ns"][at] > 0)]
         if not len(at):
             return
@@ -56,6 +60,9 @@ class CopySizes:
         weights = None, sizes, durations
         for totals, weight in zip(self._totals, weights, strict=True):
             totals += np.bincount(cells, weight, totals.size).reshape(shape)
+
+    def extend(self, other: "CopySizes") -> None:
+        self._totals += other._totals
 
     def document(self) -> list[dict[str, Any]]:
         counts, sizes, times_ns = self._totals

@@ -53,10 +53,11 @@ test("overlap is counted once, however many ranks take part", () => {
 });
 
 test("columns keep values past 32 bits", () => {
-  const header = new DataView(new ArrayBuffer(13));
+  const header = new DataView(new ArrayBuffer(14));
   header.setUint32(0, 2, true);
-  header.setFloat64(4, -1, true);
-  header.setUint8(12, 5);
+  header.setUint8(4, 1);
+  header.setFloat64(5, -1, true);
+  header.setUint8(13, 5);
   const packed = Uint8Array.of(...new Uint8Array(header.buffer), 0, 3, 0, 0, 0, 0, 0, 0, 0, 1);
   assert.deepEqual([...unpackColumns(packed.buffer)[0]], [-1, 2 ** 32 + 2]);
   assert.deepEqual([...decodeTable(["row_step"], [[5, 2, -1]]).row], [5, 7, 6]);

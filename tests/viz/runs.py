@@ -42,6 +42,7 @@ def shared_gpu(size=8, steps=6):
 
 def write_long_run(directory, size, steps, ranks_per_gpu=4, straggler=None):
     """Eight events per rank and step, with jittered times. The straggler waits little in MPI."""
+    directory.mkdir(exist_ok=True)
     random = np.random.default_rng(0)
     step_ns, events_per_step = 100_000, 8
     for number in range(size):

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from mpitrace.viz.overview import Strip
-from mpitrace.viz.scope import Scope
 from mpitrace.viz.stacking import Stacker
+from mpitrace.viz.strips import Period, Strip, cover
 
 
 def random_events(seed):
@@ -39,11 +38,20 @@ def test_nested_ranges_get_their_depth_across_pieces():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_bins_hold_the_union_of_events_within_the_window(seed):
-    starts, ends = random_events(seed)
-    strip = Strip(Scope(frozenset(), 100, 800, is_window=True), bins=70)
-    for piece in in_pieces(starts, ends, np.ones(300, np.uint32)):
-        strip.add(*piece)
-    busy = np.zeros(1000)
-    for start, end in zip(starts, ends, strict=True):
-        busy[start:end] = 1
-    assert strip.busy == pytest.approx(busy[100:800].reshape(70, 10).mean(axis=1))
+    lanes = [random_events(seed), random_events(seed + 1), random_events(seed + 30)]
+    strips = [Strip(bins) for bins in (70, 7, 350)]
+    for pieces in zip(*(in_pieces(*lane) for lane in lanes), strict=True):
+        counts = np.array([len(starts) for starts, _ in pieces])
+        cover(strips, counts, Period(100, 800), *np.hstack(pieces))
+    for strip, lane in zip(strips, lanes, strict=True):
+        busy = np.zeros(1100)
+        for start, end in zip(*lane, strict=True):
+            busy[start:end] = 1
+        expected = busy[100:800].reshape(len(strip.busy), -1).mean(axis=1)
+        assert strip.busy == pytest.approx(expected, abs=1e-5)
+
+
+def test_one_nanosecond_of_a_day_marks_its_bin_and_no_other():
+    strip, starts = Strip(128), np.array([4 * 10**13])
+    cover([strip], np.array([1]), Period(0, 10**14 + 7), starts, starts + 1, np.array([9], "u4"))
+    assert np.flatnonzero(strip.busy).tolist() == np.flatnonzero(strip.content).tolist() == [51]

@@ -3,12 +3,10 @@
 import base64
 import re
 import zlib
-from dataclasses import replace
 
 import pytest
 
 import mpitrace
-from mpitrace.viz.report import write_report
 from tests.synthetic import Rank, write_run
 from tests.viz.runs import write_long_run
 
@@ -45,7 +43,7 @@ def test_long_run_opens_as_an_overview_and_zooms_to_exact_events(
 
 def test_size_limit_keeps_the_overview_and_says_how_to_see_the_rest(open_page, long_run, tmp_path):
     path = tmp_path / "timeline.html"
-    replace(long_run.timeline(), max_bytes=5_000_000).save(path)
+    long_run.timeline(max_bytes=5_000_000).save(path)
     assert 4_500_000 < path.stat().st_size <= 5_000_000
     report = open_page(path, "tab=run&view=7000000000_7001000000")
     assert re.search(r"mpitrace merge \S+ --window [\d.]+s:", report.page.inner_text("#notices"))
@@ -55,10 +53,10 @@ def test_size_limit_keeps_the_overview_and_says_how_to_see_the_rest(open_page, l
 
 
 def test_tight_limit_on_many_ranks_keeps_the_first_ranks_whole(open_page, tmp_path):
-    timeline = mpitrace.merge(write_long_run(tmp_path, size=24, steps=500)).timeline()
+    trace = mpitrace.merge(write_long_run(tmp_path, size=24, steps=500))
     path = tmp_path / "timeline.html"
-    timeline.save(path)
-    replace(timeline, max_bytes=path.stat().st_size - 200_000).save(path)
+    trace.timeline().save(path)
+    trace.timeline(max_bytes=path.stat().st_size - 200_000).save(path)
     report = open_page(path, "tab=run&view=0_100000")
     assert re.search(
         r"events of ranks 1\d-23;.* --ranks 1\d-23", report.page.inner_text("#notices")
@@ -76,8 +74,8 @@ def test_file_that_is_cut_short_says_so(browser, shared_page, tmp_path):
 
 
 def test_window_and_ranks_limit_the_timeline(open_page, shared_page, tmp_path):
-    merged, path = mpitrace.load(shared_page.parent).timeline().merged, tmp_path / "part.html"
-    write_report(merged, path, ranks=[2, 3], window_ns=(2_200_000, 2_800_000))
+    trace, path = mpitrace.load(shared_page.parent), tmp_path / "part.html"
+    trace.select(ranks=[2, 3], window_ns=(2_200_000, 2_800_000)).timeline().save(path)
     report = open_page(path)
     assert report.view == [2_200_000, 2_800_000]
     assert "8 ranks per GPU" in report.page.inner_text("#place")
@@ -88,11 +86,11 @@ def test_window_and_ranks_limit_the_timeline(open_page, shared_page, tmp_path):
 
 @pytest.mark.parametrize("options", [{"ranks": [99]}, {"window_ns": (10**10, 10**11)}])
 def test_choosing_nothing_is_an_error_and_writes_nothing(shared_page, tmp_path, options):
-    merged = mpitrace.load(shared_page.parent).timeline().merged
+    trace = mpitrace.load(shared_page.parent)
     with pytest.raises(
-        mpitrace.MpitraceError, match=r"none of the chosen ranks|no part of the run"
+        mpitrace.MpitraceError, match=r"none of the chosen ranks|nothing of this run"
     ):
-        write_report(merged, tmp_path / "part.html", **options)
+        trace.select(**options).timeline().save(tmp_path / "part.html")
     assert not list(tmp_path.iterdir())
 
 
@@ -123,9 +121,9 @@ def test_redaction_leaves_out_hosts_paths_and_arguments(tmp_path):
     for rank in ranks:
         rank.kernel("stencil", 0, 100)
         rank.range("/home/secret/model.py(12): forward", 0, 100)
-    timeline = mpitrace.merge(write_run(tmp_path, ranks)).timeline()
-    timeline.save(tmp_path / "plain.html")
-    replace(timeline, redact=True).save(tmp_path / "redacted.html")
+    trace = mpitrace.merge(write_run(tmp_path, ranks))
+    trace.timeline().save(tmp_path / "plain.html")
+    trace.timeline(redact=True).save(tmp_path / "redacted.html")
     assert b"secret" in inflated(tmp_path / "plain.html")
     redacted = inflated(tmp_path / "redacted.html")
     assert not re.findall(rb".{0,30}(?:secret|site\.example).{0,30}", redacted)

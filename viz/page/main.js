@@ -72,12 +72,13 @@ function linkedSettings(trace) {
 }
 
 async function open() {
-  const [manifest, base, index] = await Promise.all([
+  const [manifest, layout, base, index] = await Promise.all([
     readDocument("manifest"),
+    readDocument("layout"),
     readElement("overview"),
     readDocument("index"),
   ]);
-  const trace = new Trace(manifest);
+  const trace = new Trace({ ...manifest, ...layout });
   const store = new Store(trace, index, readElement);
   const settings = linkedSettings(trace);
   const root = document.documentElement;
@@ -104,7 +105,7 @@ async function open() {
   // For scripts, tests and the browser's console.
   Object.assign(globalThis, { timeline });
 
-  const appendix = await readDocument("appendix");
+  const appendix = { ...(await readDocument("appendix")), ...(await readDocument("transfers")) };
   timeline.appendix = appendix;
   bindSummary(timeline, appendix);
   bindSelection(timeline);

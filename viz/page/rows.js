@@ -53,7 +53,7 @@ export class Rows {
       if (passes(leader, leader)) return leader.open ? [leader, ...found] : [leader];
       return found.map((row) => standAlone(row, leader));
     };
-    const counters = trace.manifest.counters.map((series, id) => [this.#counter(series, id)]);
+    const counters = trace.manifest.counters.map((series) => [this.#counter(series)]);
     const onGpus = group === "gpu" ? gpus : [];
     const ofRanks = onGpus.length || counters.length ? "Ranks" : "";
     const sections = { GPUs: onGpus, Counters: counters, [ofRanks]: ranks };
@@ -112,15 +112,15 @@ export class Rows {
     };
   }
 
-  /** @param {Series} series @param {number} id @returns {Row} */
-  #counter(series, id) {
+  /** @param {Series} series @returns {Row} */
+  #counter(series) {
     const { tracks, names, gpus } = this.#trace.manifest;
     const { process, gpu } = tracks[series.track];
     return {
-      ...blankRow(`counter${id}`, names[series.name].replace(/ \(.*\)$/, "")),
+      ...blankRow(`counter${series.id}`, names[series.name].replace(/ \(.*\)$/, "")),
       type: "counter",
       note: gpu === null ? this.#trace.processTitle(process).toLowerCase() : gpus[gpu],
-      counter: { ...series, id, process },
+      counter: { ...series, process },
       height: 34,
     };
   }

@@ -79,12 +79,12 @@ interface Finding {
   evidence: { start_ns: number; end_ns: number; tracks: number[] };
 }
 interface Series {
+  id: number;
   track: number;
   name: number;
   highest: number;
 }
 interface Counter extends Series {
-  id: number;
   process: number;
 }
 /** The blocks that a frame draws over its lanes. */

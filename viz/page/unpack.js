@@ -12,20 +12,20 @@ export function inflate(base64) {
   return new Response(inflater.readable).arrayBuffer();
 }
 
-const HEADER_BYTES = 13;
+const [HEADER_BYTES, COLUMN_BYTES] = [5, 9];
 
 /** @param {ArrayBuffer} buffer @returns {Numbers[]} */
 export function unpackColumns(buffer) {
   const header = new DataView(buffer);
+  const [length, count] = [header.getUint32(0, true), header.getUint8(4)];
   const columns = [];
-  for (let at = 0; at < buffer.byteLength; ) {
-    const length = header.getUint32(at, true);
-    const low = header.getFloat64(at + 4, true);
-    const width = header.getUint8(at + 12);
-    const planes = new Uint8Array(buffer, at + HEADER_BYTES, length * width);
+  for (let column = 0, at = HEADER_BYTES + count * COLUMN_BYTES; column < count; column++) {
+    const low = header.getFloat64(HEADER_BYTES + column * COLUMN_BYTES, true);
+    const width = header.getUint8(HEADER_BYTES + column * COLUMN_BYTES + 8);
+    const planes = new Uint8Array(buffer, at, length * width);
     const fits = Math.abs(low) + 256 ** width < 2 ** 31;
     columns.push(fits ? narrow(planes, length, low) : wide(planes, length, low));
-    at += HEADER_BYTES + planes.length;
+    at += planes.length;
   }
   return columns;
 }
