@@ -14,8 +14,8 @@ from mpitrace.launch.probes import PROBES, Verdict
 from mpitrace.units import format_ns
 
 
-def examine(chosen: dict[str, str], timeout_ns: int) -> list[dict[str, str]]:
-    """A row for each probe, under the options of `record`."""
+def examine(chosen: dict[str, str], timeout_ns: int) -> dict[str, Verdict]:
+    """The verdict of each probe, under the options of `record`."""
     environment = dict(os.environ)
     for name, text in ({"output": options.DEFAULT_OUTPUT} | chosen).items():
         if name in ("output", "spool", "cupti"):
@@ -32,10 +32,7 @@ def examine(chosen: dict[str, str], timeout_ns: int) -> list[dict[str, str]]:
             for name in PROBES
         }
         probes = {name: _start(name, environment, outputs[name]) for name in PROBES}
-        return [
-            {"check": name, **_verdict(probe, outputs[name], deadline, timeout_ns)._asdict()}
-            for name, probe in probes.items()
-        ]
+        return {it: _verdict(probes[it], outputs[it], deadline, timeout_ns) for it in PROBES}
 
 
 def _start(name: str, environment: dict[str, str], output: IO[str]) -> subprocess.Popen[bytes]:

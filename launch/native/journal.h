@@ -5,9 +5,9 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
 
 #include "layout.h"
+#include "line.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
@@ -31,16 +31,7 @@ bool journal_spend(uint64_t bytes);
 /* Whether a file may reach this size; passing RLIMIT_FSIZE would send the job SIGXFSZ. */
 bool file_size_allowed(uint64_t bytes);
 
-/* A line is begun, given fields and committed. */
-struct line {
-    FILE *stream;
-    char *text;
-    size_t size;
-};
-void line_begin(struct line *line, const char *type);
-void line_integer(struct line *line, const char *key, int64_t value);
-void line_integers(struct line *line, const char *key, const int *values, size_t count);
-void line_text(struct line *line, const char *key, const char *value);
+/* Appends the line and frees it. */
 void line_commit(struct line *line);
 
 /* A sentence for the user, shown by the merge. */

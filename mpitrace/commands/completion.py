@@ -18,7 +18,7 @@ _ELSE_FILES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", choices=_ELSE_FILES, help="the shell that is to read the script")
+    parser.add_argument("shell", choices=list(_ELSE_FILES), help="the shell that reads it")
 
 
 def run(options: argparse.Namespace) -> int:

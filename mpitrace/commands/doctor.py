@@ -32,15 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     require_linux()
     chosen = choose({"output": options.output} if options.output else {}, None)
-    rows = examine(chosen, options.timeout)
+    verdicts = examine(chosen, options.timeout)
+    rows = [{"check": name.lower(), **verdict._asdict()} for name, verdict in verdicts.items()]
     if options.format == "json":
         print_json(rows)
     elif options.format == "csv":
         print_csv(list(rows[0]), rows)
     else:
-        for row in rows:
-            print(f"{row['check']:9}{row['state']:7}{row['detail']}")
-            if row["advice"]:
-                print(f"{'':16}{row['advice']}")
-    essential = [row for row in rows if row["check"] in ("recorder", "disk")]
-    return int(any(row["state"] == "no" for row in essential))
+        for name, (state, detail, advice) in verdicts.items():
+            print(f"{name:9}{state:7}{detail}")
+            if advice:
+                print(f"{'':16}{advice}")
+    return int("no" in (verdicts["recorder"].state, verdicts["disk"].state))

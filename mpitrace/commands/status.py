@@ -38,7 +38,7 @@ def run(options: argparse.Namespace) -> int:
     status = job_status(inputs.recordings)
     rows = status.rows()
     if options.format == "json":
-        print_json({"ranks": rows, "causes": status.causes})
+        print_json({"ranks": rows, "causes": [it._asdict() for it in status.causes]})
     elif options.format == "csv":
         print_csv(list(rows[0]) if rows else [], rows)
     else:
@@ -54,7 +54,7 @@ def _print_text(status: JobStatus) -> None:
     seen_ns = max((it.end_ns + it.wall_offset_ns for it in processes), default=None)
     if seen_ns and time.time_ns() - seen_ns > STALE_NS:
         print(f"No sign of life for {format_ns(time.time_ns() - seen_ns)}; when last seen:")
-    causes = [f"Cause: {cause}" for cause in status.causes]
+    causes = [f"Cause: {cause.text}" for cause in status.causes]
     for lines in (status.lines(), causes):
         for line in lines[:MOST_LINES]:
             print(printable(line))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from mpitrace.layout import ABSENT, Operation
 from mpitrace.model import Communicator
@@ -14,6 +14,13 @@ from mpitrace.units import counted, format_ranks
 #: The ranks of a running job are read one after another, so a shorter wait proves nothing.
 LEAST_WAIT_NS = 10**9
 MOST_IN_CYCLE = 6
+
+
+class Cause(NamedTuple):
+    kind: Literal["deadlock", "different_collectives", "missed_collective", "missed_message"]
+    #: Those that cause it.
+    ranks: list[int]
+    text: str
 
 
 class Need(NamedTuple):
@@ -33,7 +40,7 @@ class Waits:
             for rank, position in positions.items()
         }
 
-    def causes(self) -> list[str]:
+    def causes(self) -> list[Cause]:
         found = [*self._deadlocks(), *self._missed_collectives(), *self._missed_messages()]
         return found or list(self._missed_start_or_end())
 
@@ -62,7 +69,7 @@ class Waits:
         ended = all(it in self._positions and self._positions[it].has_ended for it in awaited)
         return ended or any(map(self._has_waited, waiting))
 
-    def _deadlocks(self) -> Iterator[str]:
+    def _deadlocks(self) -> Iterator[Cause]:
         stuck = {
             rank
             for rank, needs in self._needs.items()
@@ -78,7 +85,8 @@ class Waits:
                 path.append(rank)
                 rank = self._next_in_cycle(rank, stuck)
             if rank in path:
-                yield self._cycle_text(path[path.index(rank) :])
+                cycle = path[path.index(rank) :]
+                yield Cause("deadlock", sorted(cycle), self._cycle_text(cycle))
 
     def _freed(self, stuck: set[int]) -> set[int]:
         """Those whose call can end, if every rank that is not stuck does what they need."""
@@ -107,7 +115,7 @@ class Waits:
             steps[MOST_IN_CYCLE - 2 : -1] = [f"and so on round {len(cycle):,} ranks"]
         return f"deadlock: {'; '.join(steps)}"
 
-    def _missed_collectives(self) -> Iterator[str]:
+    def _missed_collectives(self) -> Iterator[Cause]:
         inside: dict[tuple[Communicator, int], dict[str, list[int]]] = defaultdict(dict)
         for rank, position in self._positions.items():
             for it in position.awaited:
@@ -118,11 +126,12 @@ class Waits:
             absent = self._absent(communicator, ordinal)
             if len(by_name) > 1:
                 calls = [f"{format_ranks(ranks)} in {name}" for name, ranks in by_name.items()]
-                yield f"different collectives at the same point: {'; '.join(calls)}"
+                text = f"different collectives at the same point: {'; '.join(calls)}"
+                yield Cause("different_collectives", sorted(set(waiting)), text)
             elif absent and self._is_certain(waiting, absent):
                 yield self._never_entered(absent, next(iter(by_name)), waiting)
 
-    def _missed_start_or_end(self) -> Iterator[str]:
+    def _missed_start_or_end(self) -> Iterator[Cause]:
         """MPI_Init and MPI_Finalize are collective too, though on no communicator."""
         known = [it for it in self._positions.values() if it.state not in ("unknown", "finished")]
         for name, absent in (
@@ -130,16 +139,17 @@ class Waits:
             ("MPI_Finalize", frozenset(it.rank for it in known if it.call != "MPI_Finalize")),
         ):
             calls = (name, f"{name}_thread")
-            waiting = [it.rank for it in known if it.state == "in call" and it.call in calls]
+            waiting = [it.rank for it in known if it.state == "in_call" and it.call in calls]
             if waiting and absent and self._is_certain(waiting, absent):
                 yield self._never_entered(absent, name, waiting)
 
-    def _never_entered(self, absent: frozenset[int], name: str, waiting: list[int]) -> str:
+    def _never_entered(self, absent: frozenset[int], name: str, waiting: list[int]) -> Cause:
         others = f"{counted(len(waiting), 'other')} {'is' if len(waiting) == 1 else 'are'}"
         where = self._where(absent)
-        return f"{format_ranks(absent)} never entered the {name} that {others} in{where}"
+        text = f"{format_ranks(absent)} never entered the {name} that {others} in{where}"
+        return Cause("missed_collective", sorted(absent), text)
 
-    def _missed_messages(self) -> Iterator[str]:
+    def _missed_messages(self) -> Iterator[Cause]:
         """Only the end of a chain of waits is a cause."""
         waiting: dict[tuple[int, str], list[int]] = defaultdict(list)
         for rank, position in self._positions.items():
@@ -152,10 +162,11 @@ class Waits:
             known = peer in self._positions and self._positions[peer].state != "unknown"
             if known and self._is_certain(ranks, frozenset([peer])):
                 verb = "waits" if len(set(ranks)) == 1 else "wait"
-                yield (
+                text = (
                     f"rank {peer} never posted the {missing} that {format_ranks(ranks)} {verb} for "
                     f"in {self._positions[ranks[0]].call}{self._where(frozenset([peer]))}"
                 )
+                yield Cause("missed_message", [peer], text)
 
     def _where(self, ranks: frozenset[int]) -> str:
         first = self._positions[min(ranks)]

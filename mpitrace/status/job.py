@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from mpitrace.model import Notice, Recording
-from mpitrace.status.causes import Waits
+from mpitrace.status.causes import Cause, Waits
 from mpitrace.status.channels import drop_matched
 from mpitrace.status.positions import Position, position_of
 from mpitrace.status.wording import doing, partners, peers_of
@@ -18,7 +18,7 @@ MOST_NOTICES = 4
 @dataclass
 class JobStatus:
     positions: list[Position]
-    causes: list[str]
+    causes: list[Cause]
 
     def rows(self) -> list[dict[str, object]]:
         return [
@@ -73,6 +73,6 @@ def about_unfinished_job(recordings: list[Recording]) -> list[Notice]:
         return []
     status = job_status(recordings)
     return [
-        *(Notice("warning", cause) for cause in status.causes[:MOST_NOTICES]),
+        *(Notice("warning", cause.text) for cause in status.causes[:MOST_NOTICES]),
         *(Notice("note", f"last seen, {line}") for line in status.lines()[:MOST_NOTICES]),
     ]

@@ -15,7 +15,7 @@ from mpitrace.model import Communicator, Recording
 POLL_GAP_NS = 10**8
 _POLL = re.compile(r"MPI_(Test|I.?probe|Request_get_status|Parrived|Win_test)")
 
-State = Literal["in call", "polling", "outside MPI", "finished", "unknown"]
+State = Literal["in_call", "polling", "outside_mpi", "finished", "unknown"]
 
 
 class Pending(NamedTuple):
@@ -35,7 +35,7 @@ class Pending(NamedTuple):
 class Position:
     recording: Recording
     rank: int
-    state: State = "outside MPI"
+    state: State = "outside_mpi"
     #: The current call or, outside MPI, the last one.
     call: str | None = None
     duration_ns: int = 0
@@ -85,7 +85,7 @@ def position_of(recording: Recording) -> Position:
     calls = unfinished.compress(unfinished["kind"] == Kind.MPI)
     if len(calls):
         call = calls[0]
-        position.state, position.call = "in call", names[call["name"]]
+        position.state, position.call = "in_call", names[call["name"]]
         position.duration_ns = int(call["duration_ns"])
         position.has_free_thread = len(calls) < len(threads) or len(calls) > 1
         awaited = unfinished.compress(is_mpi(unfinished) & (unfinished["track"] == call["track"]))

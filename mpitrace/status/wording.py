@@ -13,9 +13,9 @@ def doing(position: Position) -> str:
     if position.state == "finished":
         return "finished"
     text = {
-        "in call": f"in {position.call}",
+        "in_call": f"in {position.call}",
         "polling": f"polling {position.call}",
-        "outside MPI": f"outside MPI after {position.call}" if position.call else "before MPI_Init",
+        "outside_mpi": f"outside MPI after {position.call}" if position.call else "before MPI_Init",
         "unknown": "at a point that was not recorded",
     }[position.state]
     if position.ranges:

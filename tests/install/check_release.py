@@ -94,7 +94,7 @@ def test_without_a_compiler_the_build_says_so(sdist, tmp_path):
 
 #: The standard library and numpy have seen the real system by then; mpitrace has not.
 AS_ON_A_MAC = """
-import multiprocessing.synchronize, os, sys, sysconfig, h5py, loky
+import multiprocessing.synchronize, sys, sysconfig, urllib.request, h5py, loky
 sysconfig.get_config_vars()
 sys.platform = "darwin"
 """

@@ -17,9 +17,9 @@ def test_what_works_is_found_and_nothing_is_left_behind(tmp_path):
     rows = examine(
         "-o", tmp_path / "out", env=build.environment() | nvml_stub.environment(tmp_path)
     )
-    assert {rows[check]["state"] for check in ("recorder", "MPI", "CUPTI", "NVML")} == {"yes"}
-    assert "MPICH" in rows["MPI"]["detail"]
-    assert rows["NVML"]["detail"] == "4 × Simulated GPU, with hardware counters"
+    assert {rows[check]["state"] for check in ("recorder", "mpi", "cupti", "nvml")} == {"yes"}
+    assert "MPICH" in rows["mpi"]["detail"]
+    assert rows["nvml"]["detail"] == "4 × Simulated GPU, with hardware counters"
     assert not (tmp_path / "out").exists()
 
 
@@ -31,8 +31,8 @@ def test_what_fails_or_hangs_comes_with_its_reason_and_advice(tmp_path):
     rows = examine("-o", tmp_path / "file/out", "--timeout", "4", env=environment, status=1)
     assert time.monotonic() - start < 15
     for check, reason in (
-        ("NVML", "no answer"),
-        ("CUPTI", "error 15"),
+        ("nvml", "no answer"),
+        ("cupti", "error 15"),
         ("disk", "Not a directory"),
     ):
         assert rows[check]["state"] == "no"

@@ -44,7 +44,7 @@ def status(out, ranks):
         settled = [
             row["call"] not in (None, "MPI_Init_thread")
             and row["duration_ns"] > 1.1e9
-            and (row["call"], row["state"]) != ("MPI_Barrier", "in call")
+            and (row["call"], row["state"]) != ("MPI_Barrier", "in_call")
             for row in found["ranks"]
         ]
         if settled == [True] * ranks:
@@ -87,14 +87,13 @@ def test_deadlock_is_named_by_its_cycle_and_not_by_its_bystanders(tmp_path):
     with hung(tmp_path, 4, source) as out:
         found = status(out, 4)
     assert places(found) == [
-        ("in call", "MPI_Recv", [1]),
-        ("in call", "MPI_Ssend", [2]),
-        ("in call", "MPI_Wait", [1]),
-        ("outside MPI", "MPI_Barrier", []),
+        ("in_call", "MPI_Recv", [1]),
+        ("in_call", "MPI_Ssend", [2]),
+        ("in_call", "MPI_Wait", [1]),
+        ("outside_mpi", "MPI_Barrier", []),
     ]
-    assert found["causes"] == [
-        "deadlock: rank 1 waits in MPI_Ssend for rank 2; rank 2 waits in MPI_Wait for rank 1"
-    ]
+    text = "deadlock: rank 1 waits in MPI_Ssend for rank 2; rank 2 waits in MPI_Wait for rank 1"
+    assert found["causes"] == [{"kind": "deadlock", "ranks": [1, 2], "text": text}]
 
 
 def test_waitall_names_only_the_message_that_never_came(tmp_path):
@@ -108,9 +107,10 @@ def test_waitall_names_only_the_message_that_never_came(tmp_path):
     """
     with hung(tmp_path, 3, source) as out:
         found = status(out, 3)
-    assert places(found)[0] == ("in call", "MPI_Waitall", [2])
+    assert places(found)[0] == ("in_call", "MPI_Waitall", [2])
     (cause,) = found["causes"]
-    assert cause.startswith("rank 2 never posted the send that rank 0 waits for in MPI_Waitall")
+    assert (cause["kind"], cause["ranks"]) == ("missed_message", [2])
+    assert "rank 2 never posted the send that rank 0 waits for in MPI_Waitall" in cause["text"]
 
 
 def test_wildcard_that_a_free_rank_could_answer_is_no_deadlock(tmp_path):
@@ -122,8 +122,8 @@ def test_wildcard_that_a_free_rank_could_answer_is_no_deadlock(tmp_path):
     with hung(tmp_path, 3, source) as out:
         found = status(out, 3)
     assert [place[:2] for place in places(found)] == [
-        ("in call", "MPI_Recv"),
-        ("in call", "MPI_Recv"),
+        ("in_call", "MPI_Recv"),
+        ("in_call", "MPI_Recv"),
         ("polling", "MPI_Iprobe"),
     ]
     assert found["causes"] == []
@@ -138,15 +138,15 @@ def test_different_collectives_on_a_subcommunicator_are_named_through_a_local_sp
     """
     with hung(tmp_path, 3, source, options=["--spool", tmp_path / "node"]) as out:
         found = status(out, 3)
-    assert found["causes"] == [
-        "different collectives at the same point: rank 0 in MPI_Bcast; rank 1 in MPI_Reduce"
-    ]
+    text = "different collectives at the same point: rank 0 in MPI_Bcast; rank 1 in MPI_Reduce"
+    assert found["causes"] == [{"kind": "different_collectives", "ranks": [0, 1], "text": text}]
 
 
 def test_rank_that_keeps_the_others_in_mpi_finalize_is_named(tmp_path):
     with hung(tmp_path, 3, "if rank == 1: time.sleep(600)") as out:
         (cause,) = status(out, 3)["causes"]
-    assert cause.startswith("rank 1 never entered the MPI_Finalize that 2 others are in")
+    assert (cause["kind"], cause["ranks"]) == ("missed_collective", [1])
+    assert cause["text"].startswith("rank 1 never entered the MPI_Finalize that 2 others are in")
 
 
 def test_finished_job_has_one_line_and_no_cause(tmp_path):
