@@ -19,14 +19,14 @@ def script(source):
     return ["-c", PRELUDE + textwrap.dedent(source)]
 
 
-def run(arguments, out=None, ranks=None, environment=None):
+def run(arguments, out=None, ranks=None, environment=None, **options):
     """Runs Python with these arguments, traced into `out` if that is given."""
     wrapper = [running.MPITRACE, "-o", out] if out else []
     command = [*wrapper, sys.executable, *arguments]
     env = build.environment() if environment is None else environment
     if ranks:
-        return running.MPICH.run(ranks, *command, env=env)
-    return running.run(*command, env=running.MPICH.env | env)
+        return running.MPICH.run(ranks, *command, env=env, **options)
+    return running.run(*command, env=running.MPICH.env | env, **options)
 
 
 def trace(source, out, ranks=None, status=0, **variables):

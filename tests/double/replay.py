@@ -1,14 +1,16 @@
 """Replays Kineto recordings through the double, one file on each MPI rank.
 
-    python -m tests.double.replay DIRECTORY [--one-gpu]
+    python -m tests.double.replay DIRECTORY [--one-gpu] [--rounds N] [--nanoseconds]
 
 It shares no code with mpitrace's own reader of that format.
 """
 
 import argparse
 import decimal
+import functools
 import gzip
 import json
+import random
 import re
 import time
 import uuid
@@ -26,15 +28,15 @@ def read(path):
     return events, {gpu["id"]: gpu["name"] for gpu in recording["deviceProperties"]}
 
 
-def emit(driver, event, shift_ns):
+def emit(driver, event, shift_ns, calls_before=0, extra_ns=0):
     facts = event["args"]
     start = int(event["ts"] * 1000) + shift_ns
     place = Place(
         start=start,
-        end=start + int(event["dur"] * 1000),
+        end=start + int(event["dur"] * 1000) + extra_ns,
         context=facts.get("context", 0),
         stream=facts.get("stream", 0),
-        correlation=facts["correlation"],
+        correlation=facts["correlation"] + calls_before,
     )
     match event["cat"]:
         case "kernel":
@@ -55,6 +57,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=Path)
     parser.add_argument("--one-gpu", action="store_true", help="put every rank on the same GPU")
+    parser.add_argument("--rounds", type=int, default=1, help="play it this often, end to end")
+    parser.add_argument(
+        "--nanoseconds", action="store_true", help="add up to 999 ns to each start and duration"
+    )
     options = parser.parse_args()
     world = MPI.COMM_WORLD
     events, gpu_names = read(sorted(options.directory.glob("*.json.gz"))[world.rank])
@@ -68,9 +74,16 @@ def main():
     first_ns = int(min(event["ts"] for event in events) * 1000)
     last_ns = int(max(event["ts"] + event["dur"] for event in events) * 1000)
     shift_ns = world.allreduce(driver.now(), MPI.MAX) - world.allreduce(first_ns, MPI.MIN)
-    time.sleep(max(last_ns + shift_ns - driver.now(), 0) / 1e9)
-    for event in events:
-        emit(driver, event, shift_ns)
+    calls = max(event["args"]["correlation"] for event in events)
+    calls -= min(event["args"]["correlation"] for event in events) - 1
+    noise = functools.partial(
+        random.Random(world.rank).randrange, 1000 if options.nanoseconds else 1
+    )
+    for done in range(options.rounds):
+        time.sleep(max(last_ns + shift_ns - driver.now(), 0) / 1e9)
+        for event in events:
+            emit(driver, event, shift_ns + noise(), done * calls, noise())
+        shift_ns += last_ns - first_ns
     world.Barrier()
 
 
