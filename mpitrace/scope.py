@@ -1,7 +1,8 @@
-"""The part of a merged trace that a page or an export covers, a batch of rows at a time."""
+"""The part of a merged trace that a page or an export covers."""
 
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,6 @@ from mpitrace.events import Integers, Mask
 from mpitrace.frames import Frame
 from mpitrace.store.merged_file import MergedFile, TableName
 
-#: Enough to outweigh the cost of calling numpy, and few enough to stay in the CPU's cache.
-BATCH_ROWS = 1 << 16
 #: Each table is in the order of this field, within a process.
 START_FIELDS: dict[TableName, str] = {
     "events": "start_ns",
@@ -19,10 +18,6 @@ START_FIELDS: dict[TableName, str] = {
     "collectives": "enter_ns",
     "waits": "start_ns",
 }
-
-#: Given a process, and a time by which none of a batch's rows has begun: the fields to read. With
-#: none, the batch is passed over.
-FieldChoice = Callable[[int, int], tuple[str, ...]]
 
 
 class Scope:
@@ -59,25 +54,40 @@ class Scope:
         offsets = self.merged.offsets(table)
         return range(offsets[processes.start], offsets[processes.stop])
 
-    def batches(
-        self, table: TableName, rows: range, choose: FieldChoice | None = None
-    ) -> Iterator[tuple[int, Frame]]:
-        """Each batch's first row and its fields, by default all, to which `process` is added.
+    def batches(self, table: TableName, size: int, *, from_start: bool) -> list[range]:
+        """The chosen processes' rows, less any batch in which all start after the window.
 
-        A batch may hold many small processes. One that lies wholly after the window is not read.
+        Unless `from_start`, also less those in which all start before it.
         """
-        offsets = self.merged.offsets(table)
-        last_process = last_start_ns = -1
-        for aligned in range(rows.start - rows.start % BATCH_ROWS, rows.stop, BATCH_ROWS):
-            first, stop = max(aligned, rows.start), min(aligned + BATCH_ROWS, rows.stop)
-            low, high = (np.searchsorted(offsets, [first, stop - 1], "right") - 1).tolist()
-            from_ns = last_start_ns if low == high == last_process else 0
-            if first == stop or from_ns >= self.before_ns:
-                continue
-            fields = choose(low, from_ns) if choose else ()
-            if fields or not choose:
-                batch = self.merged.frame(table, first, stop, *fields)
-                counts = np.diff(offsets[low : high + 2].clip(first, stop))
-                batch["process"] = np.repeat(np.arange(low, high + 1, dtype=np.int32), counts)
-                last_process, last_start_ns = high, int(batch[START_FIELDS[table]][-1])
-                yield first, batch
+        offsets, found = self.merged.offsets(table), []
+        start_of = partial(self._start_ns, table)
+        unwanted: set[int] = set()
+        for process in np.flatnonzero(self.processes & (np.diff(offsets) > size)).tolist():
+            firsts = range(-(-offsets[process] // size) * size, offsets[process + 1], size)
+            if self.before_ns <= self.merged.run.duration_ns:
+                unwanted.update(firsts[bisect_left(firsts, self.before_ns, key=start_of) : -1])
+            if self.start_ns and not from_start:
+                unwanted.update(firsts[: bisect_left(firsts, self.start_ns, key=start_of)][:-1])
+        for rows in self.row_runs(table):
+            found += [it for it in cut(rows, size) if it.start not in unwanted]
+        return found
+
+    def _start_ns(self, table: TableName, row: int) -> int:
+        field = START_FIELDS[table]
+        return int(self.merged.frame(table, row, row + 1, field)[field][0])
+
+
+def cut(rows: range, size: int) -> list[range]:
+    """At multiples of the size, where the file's chunks end too."""
+    edges = [rows.start, *range(rows.start - rows.start % size + size, rows.stop, size), rows.stop]
+    return list(map(range, edges, edges[1:])) if rows else []
+
+
+def read_batch(merged: MergedFile, table: TableName, rows: range, *fields: str) -> Frame:
+    """Some fields, or all, of one or more rows of the whole table, with the `process` of each."""
+    offsets = merged.offsets(table)
+    low, high = (np.searchsorted(offsets, [rows[0], rows[-1]], "right") - 1).tolist()
+    batch = merged.frame(table, rows.start, rows.stop, *fields)
+    counts = np.diff(offsets[low : high + 2].clip(rows.start, rows.stop))
+    batch["process"] = np.repeat(np.arange(low, high + 1, dtype=np.int32), counts)
+    return batch

@@ -1,95 +1,138 @@
 """A merged trace's events as users want them: with names and ranks in place of numbers."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.analysis.views import gpu_labels
-from mpitrace.events import MERGED_EVENT, MESSAGE, Columns, Integers, Mask, Table, joined
+from mpitrace.events import MERGED_EVENT, Columns, Integers, Mask, Table
+from mpitrace.frames import Frame
+from mpitrace.grouping import group_ids, rows_by_group
 from mpitrace.layout import ABSENT, Direction, Flag, Kind
 from mpitrace.model import Shape
-from mpitrace.store.merged_file import MergedFile, Piece
+from mpitrace.scope import cut, read_batch
+from mpitrace.store.merged_file import MergedFile
+
+BATCH_ROWS = 1 << 16
 
 
 def event_table(merged: MergedFile, kind: Kind, chosen: Mask | None) -> Table:
     """The events of one kind, by rank and then by start; `chosen` is by row of the whole table."""
-    parts, launches = [], [np.empty(0, np.int64)]
-    for piece in merged.pieces():
-        everything = merged.read(piece)
-        wanted = everything["kind"] == kind
+    parts = [no_events()]
+    for rows in cut(range(merged.offsets("events")[-1]), BATCH_ROWS):
+        events = read_batch(merged, "events", rows)
+        wanted = events["kind"] == kind
         if chosen is not None:
-            wanted &= chosen[merged.first_rows()[piece.process] + piece.first_row :][: len(wanted)]
-        parts.append(everything.compress(wanted))
-        launches.append(launch_times(merged, piece, everything, parts[-1]["link"]))
-    return named_events(merged, kind, joined(parts, MERGED_EVENT), np.concatenate(launches))
-
-
-def launch_times(merged: MergedFile, piece: Piece, events: Table, links: Integers) -> Integers:
-    """When the calls began that some of a piece's events link to."""
-    launched = np.full(len(links), ABSENT)
-    launched[links != ABSENT] = merged.linked(piece, events, links[links != ABSENT])["start_ns"]
-    return launched
-
-
-def named_events(merged: MergedFile, kind: Kind, events: Table, launches: Integers) -> Table:
-    definitions = merged.definitions
-    tracks = definitions.tracks
-
-    def by_track(values: list[int | None]) -> NDArray[Any]:
-        return _figures(
-            np.array([ABSENT if it is None else it for it in values], int)[events["track"]]
-        )
-
-    columns: Columns = {
-        "rank": by_track([merged.processes[track.process].rank for track in tracks]),
-        "name": _objects(definitions.names)[events["name"]],
-        "start_ns": events["start_ns"],
-        "duration_ns": events["duration_ns"],
-    }
-    if kind <= Kind.MEMSET or kind == Kind.SAMPLE:
-        labels = gpu_labels(merged)
-        gpus = [None if track.gpu is None else labels[track.gpu] for track in tracks]
-        columns["gpu"] = _objects(gpus)[events["track"]]
-    if kind == Kind.SAMPLE:
-        del columns["duration_ns"]
-        columns["value"] = events["bytes"]
-    elif kind <= Kind.MEMSET:
-        columns["stream"] = by_track([track.stream for track in tracks])
-        columns["launch_ns"] = _figures(launches)
-    else:
-        columns["thread"] = by_track([track.thread for track in tracks])
-    if kind == Kind.KERNEL:
-        for field in Shape.__struct_fields__:
-            values = [getattr(shape, field) for shape in [*definitions.shapes, Shape()]]
-            columns[field] = _objects(values)[events["detail"]]
-    if kind == Kind.COPY:
-        directions = [it.name if it else "unknown" for it in Direction]
-        columns["direction"] = _objects(directions)[events["variant"]]
-        for flag in (Flag.PAGEABLE, Flag.PINNED, Flag.MANAGED):
-            columns[flag.name.lower()] = events["flags"] & flag != 0
-    if kind in (Kind.COPY, Kind.MEMSET, Kind.MPI):
-        columns["bytes"] = _figures(events["bytes"])
-    if kind == Kind.MPI:
-        columns |= {"peer": _figures(events["peer"]), "tag": _figures(events["tag"])}
-        columns |= {"count": events["count"], "finished": events["flags"] & Flag.UNFINISHED == 0}
-    return _table(columns)
+            wanted &= chosen[rows.start : rows.stop]
+        parts.append(with_launches(merged, rows, events, wanted))
+    return Naming(merged).events(kind, Frame.joined(parts))
 
 
 def message_table(merged: MergedFile, chosen: Mask | None) -> Table:
     """Every matched message, by sender and then by time."""
-    messages = joined([merged.read(it, "messages") for it in merged.pieces("messages")], MESSAGE)
+    messages = merged.frame("messages", 0, int(merged.offsets("messages")[-1]))
     if chosen is not None:
-        messages = messages[chosen[merged.first_rows()[messages["sender"]] + messages["send_row"]]]
-    return named_messages(merged, messages)
+        first_rows = merged.offsets("events")[messages["sender"]]
+        messages = messages.compress(chosen[first_rows + messages["send_row"]])
+    return Naming(merged).messages(messages)
 
 
-def named_messages(merged: MergedFile, messages: Table) -> Table:
-    ranks = np.array([process.rank for process in merged.processes])
-    columns: Columns = {side: ranks[messages[side]] for side in ("sender", "receiver")}
-    columns |= {field: messages[field] for field in ("send_ns", "receive_ns", "tag")}
-    return _table(columns | {"bytes": _figures(messages["bytes"])})
+def no_events() -> Frame:
+    return Frame(**Frame.empty(MERGED_EVENT).columns, launch_ns=np.empty(0, np.int64))
+
+
+def with_launches(merged: MergedFile, rows: range, batch: Frame, wanted: Mask) -> Frame:
+    """The wanted events of a batch, with `launch_ns`: when the call that launched each began."""
+    events = batch.compress(wanted)
+    work = np.flatnonzero((events["link"] != ABSENT) & (events["kind"] <= Kind.MEMSET))
+    calls = merged.offsets("events")[events["process"][work]] + events["link"][work]
+    starts = batch["start_ns"].take(calls - rows.start, mode="clip")
+    outside = np.flatnonzero((calls < rows.start) | (calls >= rows.stop))
+    for at in rows_by_group(*group_ids(calls[outside] // BATCH_ROWS)):
+        near = calls[outside[at]]
+        span = merged.frame("events", int(near.min()), int(near.max()) + 1, "start_ns")
+        starts[outside[at]] = span["start_ns"][near - near.min()]
+    events["launch_ns"] = np.full(len(events), ABSENT)
+    events["launch_ns"][work] = starts
+    return events
+
+
+class Naming:
+    """Turns numbers into names and ranks. Its lists are made once, for any number of batches."""
+
+    def __init__(self, merged: MergedFile) -> None:
+        self._merged = merged
+
+    def events(self, kind: Kind, events: Frame) -> Table:
+        def by_track(field: str) -> NDArray[Any]:
+            return _figures(self._tracks[field][events["track"]])
+
+        columns: Columns = {
+            "rank": by_track("rank"),
+            "name": self._names[events["name"]],
+            "start_ns": events["start_ns"],
+            "duration_ns": events["duration_ns"],
+        }
+        if kind <= Kind.MEMSET or kind == Kind.SAMPLE:
+            columns["gpu"] = self._tracks["gpu"][events["track"]]
+        if kind == Kind.SAMPLE:
+            del columns["duration_ns"]
+            columns["value"] = events["bytes"]
+        elif kind <= Kind.MEMSET:
+            columns |= {"stream": by_track("stream"), "launch_ns": _figures(events["launch_ns"])}
+        else:
+            columns["thread"] = by_track("thread")
+        if kind == Kind.KERNEL:
+            columns |= self._shapes.take(events["detail"]).columns
+        if kind == Kind.COPY:
+            directions = [it.name if it else "unknown" for it in Direction]
+            columns["direction"] = _objects(directions)[events["variant"]]
+            for flag in (Flag.PAGEABLE, Flag.PINNED, Flag.MANAGED):
+                columns[flag.name.lower()] = events["flags"] & flag != 0
+        if kind in (Kind.COPY, Kind.MEMSET, Kind.MPI):
+            columns["bytes"] = _figures(events["bytes"])
+        if kind == Kind.MPI:
+            columns |= {"peer": _figures(events["peer"]), "tag": _figures(events["tag"])}
+            columns["count"] = events["count"]
+            columns["finished"] = events["flags"] & Flag.UNFINISHED == 0
+        return _table(columns)
+
+    def messages(self, messages: Frame) -> Table:
+        columns: Columns = {side: self._ranks[messages[side]] for side in ("sender", "receiver")}
+        columns |= messages.only("send_ns", "receive_ns", "tag").columns
+        return _table(columns | {"bytes": _figures(messages["bytes"])})
+
+    @cached_property
+    def _ranks(self) -> Integers:
+        return _integers([process.rank for process in self._merged.processes])
+
+    @cached_property
+    def _names(self) -> NDArray[Any]:
+        return _objects(self._merged.definitions.names)
+
+    @cached_property
+    def _tracks(self) -> Frame:
+        tracks, labels = self._merged.definitions.tracks, gpu_labels(self._merged)
+        return Frame(
+            rank=self._ranks[_integers([track.process for track in tracks])],
+            gpu=_objects([None if track.gpu is None else labels[track.gpu] for track in tracks]),
+            stream=_integers([track.stream for track in tracks]),
+            thread=_integers([track.thread for track in tracks]),
+        )
+
+    @cached_property
+    def _shapes(self) -> Frame:
+        """The last, to which `ABSENT` leads, is blank."""
+        shapes = [*self._merged.definitions.shapes, Shape()]
+        fields = Shape.__struct_fields__
+        return Frame(**{it: _objects([getattr(shape, it) for shape in shapes]) for it in fields})
+
+
+def _integers(values: Sequence[int | None]) -> Integers:
+    return np.array([ABSENT if it is None else it for it in values], np.int64)
 
 
 def _figures(values: NDArray[Any]) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.frames import Frame
-from mpitrace.scope import BATCH_ROWS, START_FIELDS, Scope
+from mpitrace.scope import START_FIELDS, Scope, cut, read_batch
 from mpitrace.store.merged_file import TableName
 from mpitrace.viz import interim, overlays
 from mpitrace.viz.blocks import BlockWriter, Cutoff, Stored
@@ -23,6 +23,8 @@ from mpitrace.viz.placing import Placer
 from mpitrace.viz.transfers import CopySizes, Traffic
 
 PART_ROWS = 1 << 20
+#: Enough to outweigh the cost of calling numpy, and few enough to stay in the CPU's cache.
+BATCH_ROWS = 1 << 16
 POOL_ROWS = 4 * PART_ROWS
 #: A process costs about as much as this many of its events.
 PROCESS_ROWS = 2000
@@ -107,9 +109,7 @@ def cut_into_parts(scope: Scope) -> list[Part]:
             parts.append(Part("events", scope.rows_of("events", processes)))
     for table, rows in rows_in_scope(scope):
         if table != "events":
-            parts += [
-                Part(table, rows[at : at + PART_ROWS]) for at in range(0, len(rows), PART_ROWS)
-            ]
+            parts += [Part(table, it) for it in cut(rows, PART_ROWS)]
     return parts
 
 
@@ -142,21 +142,26 @@ _Batches = Iterator[tuple[Frame, bool]]
 def _batches(scope: Scope, cutoff: Cutoff, table: TableName, rows: range) -> _Batches:
     """The rows that overlap the window."""
     if table == "critical_path":
-        for first in rows[::BATCH_ROWS]:
-            path = interim.path(scope.merged, first, min(first + BATCH_ROWS, rows.stop))
+        for some in cut(rows, BATCH_ROWS):
+            path = interim.path(scope.merged, some.start, some.stop)
             if len(path := path.compress(scope.overlaps(path["start_ns"], path["end_ns"]))):
                 yield path, cutoff.keeps(0, int(path["start_ns"][0]))
         return
 
-    def choose(process: int, from_ns: int) -> tuple[str, ...]:
-        exact = _EXACT_FIELDS[table] if cutoff.keeps(process, from_ns) else ()
-        return _OVERVIEW_FIELDS.get(table, ()) + exact
-
-    for first, batch in scope.batches(table, rows, choose):
-        is_exact = _EXACT_FIELDS[table][0] in batch.columns
+    offsets = scope.merged.offsets(table)
+    last_process = last_start_ns = -1
+    for some in cut(rows, BATCH_ROWS):
+        low, high = (np.searchsorted(offsets, [some[0], some[-1]], "right") - 1).tolist()
+        from_ns = last_start_ns if low == high == last_process else 0
+        is_exact = cutoff.keeps(low, from_ns)
+        fields = _OVERVIEW_FIELDS.get(table, ()) + _EXACT_FIELDS[table] * is_exact
+        if not fields or from_ns >= scope.before_ns:
+            continue
+        batch = read_batch(scope.merged, table, some, *fields)
+        last_process, last_start_ns = high, int(batch[START_FIELDS[table]][-1])
         if table == "events" and is_exact:
-            firsts = scope.merged.offsets(table).take(batch["process"])
-            batch["row"] = np.arange(first, first + len(batch)) - firsts
+            firsts = offsets[low] if low == high else offsets.take(batch["process"])
+            batch["row"] = np.arange(some.start, some.stop) - firsts
         if scope.is_window:
             starts = batch[START_FIELDS[table]]
             ends = starts + batch["duration_ns"] if table == "events" else batch[_END_FIELDS[table]]

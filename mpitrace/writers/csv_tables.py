@@ -1,17 +1,23 @@
 """Writes one CSV file per table, with the columns of the Python API's tables."""
 
 import csv
+import io
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
-from mpitrace.events import MERGED_EVENT, MESSAGE, Table, joined
+from mpitrace.events import MESSAGE, Table
+from mpitrace.frames import Frame
 from mpitrace.layout import Kind
+from mpitrace.parallel.workers import working
+from mpitrace.progress import Step
 from mpitrace.replacing import replacing
-from mpitrace.tables import launch_times, named_events, named_messages
-from mpitrace.writers.scope import Scope
+from mpitrace.scope import START_FIELDS, Scope, read_batch
+from mpitrace.store.merged_file import TableName
+from mpitrace.tables import Naming, no_events, with_launches
 from mpitrace.writers.spreadsheets import csv_cell
 
 TABLES = {
@@ -25,45 +31,57 @@ TABLES = {
 }
 #: Rows that are Python objects at once.
 BATCH_ROWS = 1 << 15
+#: With fewer batches, a pool takes longer to start than it saves.
+POOL_BATCHES = 16
+_SOURCES: tuple[TableName, ...] = "events", "messages"
 
 
 def write_csv(scope: Scope, directory: Path) -> list[Path]:
-    merged, paths = scope.merged, []
-    with ExitStack() as stack:
-
-        def start(name: str, empty: Table) -> Any:
-            paths.append(directory / f"{name}.csv")
-            temporary = stack.enter_context(replacing(paths[-1]))
-            writer = csv.writer(
-                stack.enter_context(temporary.open("w", encoding="utf-8", newline=""))
-            )
-            writer.writerow(empty.dtype.names or ())
-            return writer
-
-        none = joined([], MERGED_EVENT)
-        writers = {
-            kind: start(name, named_events(merged, kind, none, none["start_ns"]))
-            for kind, name in TABLES.items()
-        }
-        for piece, events in scope.pieces():
-            inside = (scope.from_ns <= events["start_ns"]) & (events["start_ns"] < scope.before_ns)
-            for kind, writer in writers.items():
-                if len(chosen := events.compress(inside & (events["kind"] == kind))):
-                    launches = launch_times(merged, piece, events, chosen["link"])
-                    _write(writer, named_events(merged, kind, chosen, launches))
-        writer = start("messages", named_messages(merged, joined([], MESSAGE)))
-        for _, messages in scope.pieces("messages"):
-            sent_ns = messages["send_ns"]
-            inside = (scope.from_ns <= sent_ns) & (sent_ns < scope.before_ns)
-            _write(writer, named_messages(merged, messages.compress(inside)))
-    return paths
+    naming = Naming(scope.merged)
+    blanks = {name: naming.events(kind, no_events()) for kind, name in TABLES.items()}
+    blanks["messages"] = naming.messages(Frame.empty(MESSAGE))
+    paths = {name: directory / f"{name}.csv" for name in blanks}
+    tasks = [
+        (table, rows)
+        for table in _SOURCES
+        for rows in scope.batches(table, BATCH_ROWS, from_start=False)
+    ]
+    # No earlier table is replaced until all the new ones are closed.
+    with ExitStack() as replacements, ExitStack() as stack:
+        temporary = {name: replacements.enter_context(replacing(it)) for name, it in paths.items()}
+        files = {name: stack.enter_context(it.open("wb")) for name, it in temporary.items()}
+        for name, blank in blanks.items():
+            files[name].write(_lines([blank.dtype.names or ()]))
+        pool = stack.enter_context(working(None if len(tasks) >= POOL_BATCHES else 1, directory))
+        for texts in pool.map(Step.EXPORT, _format_batch, (scope, naming), tasks):
+            for name, text in texts.items():
+                files[name].write(text)
+    return list(paths.values())
 
 
-def _write(writer: Any, table: Table) -> None:
-    for first in range(0, len(table), BATCH_ROWS):
-        batch = table[first : first + BATCH_ROWS]
-        columns = [_cells(name, batch[name]) for name in table.dtype.names or ()]
-        writer.writerows(zip(*columns, strict=True))
+def _format_batch(shared: tuple[Scope, Naming], task: tuple[TableName, range]) -> dict[str, bytes]:
+    (scope, naming), (table, rows) = shared, task
+    batch = read_batch(scope.merged, table, rows)
+    starts = batch[START_FIELDS[table]]
+    inside = (scope.start_ns <= starts) & (starts < scope.before_ns)
+    if table == "messages":
+        return {"messages": _format(naming.messages(batch.compress(inside)))}
+    events = with_launches(scope.merged, rows, batch, inside)
+    return {
+        name: _format(naming.events(kind, events.compress(events["kind"] == kind)))
+        for kind, name in TABLES.items()
+    }
+
+
+def _format(table: Table) -> bytes:
+    columns = [_cells(name, table[name]) for name in table.dtype.names or ()]
+    return _lines(zip(*columns, strict=True))
+
+
+def _lines(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO(newline="")
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
 
 
 def _cells(name: str, column: NDArray[Any]) -> list[object]:

@@ -11,13 +11,15 @@ import msgspec
 import numpy as np
 from isal import igzip
 
+from mpitrace import progress
 from mpitrace.analysis.views import gpu_labels
-from mpitrace.events import Table, end_ns, is_gpu_work
+from mpitrace.events import Integers
+from mpitrace.frames import Frame
 from mpitrace.layout import ABSENT, Flag, Kind
 from mpitrace.readers.kineto import EXPORT_OPENING
 from mpitrace.replacing import replacing
-from mpitrace.store.merged_file import Piece
-from mpitrace.writers.scope import Scope
+from mpitrace.scope import Scope, read_batch
+from mpitrace.writers.placements import PLACEMENT, Placements
 
 CATEGORIES = {
     Kind.KERNEL: "kernel",
@@ -33,9 +35,6 @@ BATCH_ROWS = 1 << 14
 #: Work that would need more lanes than this on one stream or thread shares the last.
 MAX_LANES = 1024
 
-#: Where an event was written; its `tid` is 0 if it was left out.
-PLACED = np.dtype([("tid", "i4"), ("start_ns", "i8"), ("is_marked", "?")])
-
 Record = dict[str, Any]
 #: Pid, tid and time.
 Point = tuple[int, int, int]
@@ -48,10 +47,10 @@ def write_perfetto(scope: Scope, path: Path) -> list[Path]:
     with (
         replacing(path) as temporary,
         opener(temporary, "wb") as file,
-        tempfile.TemporaryFile(prefix="mpitrace-") as scratch,
+        # Beside the output, since /tmp on a cluster is often small or held in memory.
+        tempfile.TemporaryFile(dir=temporary.parent) as scratch,
     ):
-        placed = np.asarray(np.memmap(scratch, PLACED, "w+", shape=max(run.events, 1)))
-        records, separator = _Timeline(scope, placed).records(), b""
+        records, separator = _Timeline(scope, Placements(scratch)).records(), b""
         file.write(EXPORT_OPENING.encode() + b'"traceEvents":[\n')
         while batch := list(itertools.islice(records, BATCH_ROWS)):
             file.write(separator + b",\n".join(map(encode, batch)))
@@ -65,66 +64,68 @@ class _Timeline:
     does as its child. So each stream and thread gets as many lanes (`tid`s) as it needs.
     """
 
-    def __init__(self, scope: Scope, placed: Table) -> None:
-        """`placed` is filled in by each event's row in the whole table."""
+    def __init__(self, scope: Scope, placed: Placements) -> None:
         self._scope, self._merged, self._placed = scope, scope.merged, placed
-        self._definitions, self._first_rows = scope.merged.definitions, scope.merged.first_rows()
+        self._definitions = scope.merged.definitions
+        self._first_rows = scope.merged.offsets("events")
         #: By track, its lanes: each a tid, and the ends of its open slices.
         self._open: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
         self._last_call_lane: dict[int, int] = {}
         # Perfetto takes a tid that equals a pid for that process's main thread.
-        self._tids = itertools.count(len(scope.ranks) + 1)
+        self._tids = itertools.count(len(scope.processes) + 1)
         self._flows = itertools.count(1)
+        #: The rows of calls, and of the work that they launched, that still lack their flow.
+        self._unlinked: Integers = np.empty((2, 0), np.int64)
 
     def records(self) -> Iterator[Record]:
-        for piece, events in self._scope.pieces():
-            yield from self._slices(piece, events)
-        # Flows come after slices: at equal times, a flow finds only the slices before it.
-        for piece, events in self._scope.pieces():
-            yield from self._launches(piece, events)
-        for _, messages in self._scope.pieces("messages"):
-            for first in range(0, len(messages), BATCH_ROWS):
-                yield from self._messages(messages[first : first + BATCH_ROWS])
+        """A flow comes after its slices: at equal times, it finds only the slices before it."""
+        events = self._scope.batches("events", BATCH_ROWS, from_start=True)
+        messages = self._scope.batches("messages", BATCH_ROWS, from_start=True)
+        batches = [*events, *messages]
+        for at, rows in enumerate(progress.counted(progress.Step.EXPORT, batches, len(batches))):
+            if at < len(events):
+                batch = read_batch(self._merged, "events", rows)
+                yield from self._slices(rows, batch)
+                yield from self._launches(rows, batch)
+            else:
+                yield from self._messages(read_batch(self._merged, "messages", rows))
         yield from self._names()
 
-    def _slices(self, piece: Piece, events: Table) -> Iterator[Record]:
-        scope, names = self._scope, self._definitions.names
-        starts, pid = events["start_ns"], piece.process + 1
-        shown = (starts < scope.before_ns) & (
-            np.maximum(end_ns(events), starts + 1) > scope.from_ns
-        )
-        rows = np.flatnonzero(shown & (events["kind"] != Kind.AWAIT))
-        first_row = self._first_rows[piece.process] + piece.first_row
-        fields = ["kind", "name", "track", "start_ns", "duration_ns"]
+    def _slices(self, rows: range, events: Frame) -> Iterator[Record]:
+        names, starts = self._definitions.names, events["start_ns"]
+        last_ns = starts + np.maximum(events["duration_ns"] - 1, 0)
+        shown = self._scope.overlaps(starts, last_ns) & (events["kind"] != Kind.AWAIT)
+        fields = ["process", "kind", "name", "track", "start_ns", "duration_ns"]
         fields += ["bytes", "peer", "tag", "detail", "flags", "count"]
-        for first in range(0, len(rows), BATCH_ROWS):
-            batch, lanes = rows[first : first + BATCH_ROWS], []
-            for kind, name, track, start, duration, *facts in events.take(batch)[fields].tolist():
-                if kind in CATEGORIES:
-                    # No flow can end on a slice without length.
-                    lane = self._lane(track, start, start + max(duration, 1), kind > Kind.MEMSET)
-                    if kind == Kind.MPI:
-                        self._last_call_lane[track] = lane
-                    yield {
-                        "ph": "X",
-                        "cat": CATEGORIES[kind],
-                        "name": names[name],
-                        "pid": pid,
-                        "tid": lane,
-                        "ts": start / 1000,
-                        "dur": max(duration, 1) / 1000,
-                        "args": self._arguments(kind, *facts),
-                    }
-                elif kind == Kind.SAMPLE:
-                    lane, gpu = 0, self._definitions.tracks[track].gpu
-                    where = "" if gpu is None else f", GPU {self._definitions.gpus[gpu].number}"
-                    sample = {"ts": start / 1000, "args": {"value": facts[0]}}
-                    yield {"ph": "C", "name": names[name] + where, "pid": pid, **sample}
-                else:
-                    lane = self._last_call_lane.get(track, 0)
-                lanes.append(lane)
-            self._placed["tid"][first_row + batch] = lanes
-            self._placed["start_ns"][first_row + batch] = starts[batch]
+        columns, lanes = (events[field][shown].tolist() for field in fields), []
+        for process, kind, name, track, start, duration, *facts in zip(*columns, strict=True):
+            if kind in CATEGORIES:
+                # No flow can end on a slice without length.
+                lane = self._lane(track, start, start + max(duration, 1), kind > Kind.MEMSET)
+                if kind == Kind.MPI:
+                    self._last_call_lane[track] = lane
+                yield {
+                    "ph": "X",
+                    "cat": CATEGORIES[kind],
+                    "name": names[name],
+                    "pid": process + 1,
+                    "tid": lane,
+                    "ts": start / 1000,
+                    "dur": max(duration, 1) / 1000,
+                    "args": self._arguments(kind, *facts),
+                }
+            elif kind == Kind.SAMPLE:
+                lane, gpu = 0, self._definitions.tracks[track].gpu
+                where = "" if gpu is None else f", GPU {self._definitions.gpus[gpu].number}"
+                sample = {"ts": start / 1000, "args": {"value": facts[0]}}
+                yield {"ph": "C", "name": names[name] + where, "pid": process + 1, **sample}
+            else:
+                lane = self._last_call_lane.get(track, 0)
+            lanes.append(lane)
+        if lanes:
+            placements = np.zeros(len(rows), PLACEMENT)
+            placements["tid"][shown], placements["start_ns"] = lanes, starts
+            self._placed.put(rows.start, placements)
 
     def _lane(self, track: int, start: int, end: int, may_nest: bool) -> int:
         lanes = self._open[track]
@@ -156,35 +157,34 @@ class _Timeline:
             arguments |= {key: value for key, value in shape.items() if value is not None}
         return arguments
 
-    def _launches(self, piece: Piece, events: Table) -> Iterator[Record]:
-        first_row, pid = self._first_rows[piece.process], piece.process + 1
-        rows = np.flatnonzero(is_gpu_work(events) & (events["link"] != ABSENT))
-        for first in range(0, len(rows), BATCH_ROWS):
-            batch = rows[first : first + BATCH_ROWS]
-            calls = self._placed[first_row + events["link"][batch]].tolist()
-            work = self._placed[first_row + piece.first_row + batch].tolist()
-            for (tid, start, _), (to_tid, to_start, _) in zip(calls, work, strict=True):
-                if tid and to_tid:
-                    yield from self._flow("launch", (pid, tid, start), (pid, to_tid, to_start))
+    def _launches(self, rows: range, events: Frame) -> Iterator[Record]:
+        work = np.flatnonzero((events["kind"] <= Kind.MEMSET) & (events["link"] != ABSENT))
+        calls = self._first_rows[events["process"][work]] + events["link"][work]
+        pairs = np.hstack([self._unlinked, np.stack([calls, rows.start + work])])
+        # By an imported trace's clocks, work may start before its call.
+        is_placed = pairs[0] < rows.stop
+        pairs, self._unlinked = pairs[:, is_placed], pairs[:, ~is_placed]
+        pids = np.searchsorted(self._first_rows, pairs[0], "right").tolist()
+        sources, targets = (self._placed.get(ends).tolist() for ends in pairs)
+        for pid, source, target in zip(pids, sources, targets, strict=True):
+            if source[0] and target[0]:
+                yield from self._flow("launch", (pid, *source), (pid, *target))
 
-    def _messages(self, messages: Table) -> Iterator[Record]:
-        fields = ["sender", "send_row", "receiver", "receive_done_row", "receive_ns"]
-        for sender, row, receiver, done_row, arrival_ns in messages[fields].tolist():
-            done_row += self._first_rows[receiver]
-            tid, start, _ = self._placed[self._first_rows[sender] + row].item()
-            to_tid, to_start, is_marked = self._placed[done_row].item()
-            if not tid or not to_tid:
-                continue
+    def _messages(self, messages: Frame) -> Iterator[Record]:
+        senders, receivers = messages["sender"], messages["receiver"]
+        sends = self._placed.get(self._first_rows[senders] + messages["send_row"])
+        receives = self._placed.get(self._first_rows[receivers] + messages["receive_done_row"])
+        shown = (sends["tid"] != 0) & (receives["tid"] != 0)
+        columns = senders + 1, sends, receivers + 1, receives, messages["receive_ns"]
+        for row in zip(*(column[shown].tolist() for column in columns), strict=True):
+            pid, (tid, start), to_pid, (to_tid, to_start), arrival_ns = row
             # Perfetto points every flow at the slice that starts later. So a receive that was
             # already waiting gets a mark at its end, for the flow to point at.
-            if to_start <= start or is_marked:
+            if to_start <= start:
                 to_start = arrival_ns - 1
-                if not is_marked:
-                    self._placed["is_marked"][done_row] = True
-                    mark = {"pid": receiver + 1, "tid": to_tid, "ts": to_start / 1000, "dur": 0.001}
-                    yield {"ph": "X", "cat": "message", "name": "arrival", **mark}
-            target = receiver + 1, to_tid, to_start
-            yield from self._flow("message", (sender + 1, tid, start), target)
+                mark = {"pid": to_pid, "tid": to_tid, "ts": to_start / 1000, "dur": 0.001}
+                yield {"ph": "X", "cat": "message", "name": "arrival", **mark}
+            yield from self._flow("message", (pid, tid, start), (to_pid, to_tid, to_start))
 
     def _flow(self, name: str, source: Point, target: Point) -> Iterator[Record]:
         flow = {"cat": name, "name": name, "id": next(self._flows)}

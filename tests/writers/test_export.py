@@ -1,13 +1,15 @@
 import csv
 import gzip
 import json
+import resource
 from collections import defaultdict
 
 import pytest
 
 import mpitrace
 from mpitrace.layout import Kind
-from mpitrace.store import merged_file
+from mpitrace.writers import csv_tables
+from mpitrace.writers import perfetto as perfetto_writer
 from tests.running import mpitrace as command
 from tests.running import succeeded
 from tests.synthetic import Rank, write_run
@@ -81,9 +83,9 @@ def test_overlapping_kernels_and_ranges_get_lanes_of_their_own(run, tmp_path):
     assert lane["cuLaunchKernel"] == lane["outer"] != lane["straddles"]
 
 
-def test_flows_cross_the_pieces_in_which_a_trace_is_read(run, tmp_path, monkeypatch):
+def test_flows_cross_the_batches_in_which_a_trace_is_read(run, tmp_path, monkeypatch):
     trace = mpitrace.load(run)
-    monkeypatch.setattr(merged_file, "PIECE_ROWS", 2)
+    monkeypatch.setattr(perfetto_writer, "BATCH_ROWS", 2)
     [path] = trace.export(tmp_path / "t.json", to="perfetto")
     assert arrows(json.loads(path.read_text())["traceEvents"]) == ARROWS
 
@@ -120,6 +122,32 @@ def test_csv_holds_the_chosen_ranks_events_that_start_in_the_window(run, tmp_pat
     mpitrace.load(run).select(ranks=[1], window_ns=(1000, 8000)).export(tmp_path / "t", to="csv")
     assert [row["name"] for row in table(tmp_path / "t", "mpi_calls")] == ["MPI_Wait"]
     assert table(tmp_path / "t", "kernels") == table(tmp_path / "t", "messages") == []
+
+
+@pytest.mark.parametrize("window_ns", [None, (1000, 3000), (2400, 7200), (0, 450)])
+def test_csv_is_the_same_in_any_batches(window_ns, run, tmp_path, monkeypatch):
+    trace = mpitrace.load(run).select(window_ns=window_ns)
+    whole = [path.read_bytes() for path in trace.export(tmp_path / "whole", to="csv")]
+    monkeypatch.setattr(csv_tables, "BATCH_ROWS", 2)
+    assert [path.read_bytes() for path in trace.export(tmp_path / "cut", to="csv")] == whole
+
+
+@pytest.mark.parametrize("to", ["csv", "perfetto"])
+def test_export_that_runs_out_of_room_leaves_the_earlier_one_whole(to, run, tmp_path):
+    def contents():
+        return {it: it.read_bytes() for it in (tmp_path / "out").rglob("*") if it.is_file()}
+
+    trace, limits = mpitrace.load(run), resource.getrlimit(resource.RLIMIT_FSIZE)
+    trace.select(ranks=[1]).export(tmp_path / "out" / "t", to=to)
+    earlier = contents()
+    # Room for the messages, but not for the kernels.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
+    try:
+        with pytest.raises(mpitrace.MpitraceError, match="cannot write"):
+            trace.export(tmp_path / "out" / "t", to=to)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents() == earlier
 
 
 @pytest.mark.parametrize(
