@@ -13,6 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 import mpitrace
+from mpitrace.align.clocks import Alignment
 from mpitrace.align.constraints import constraints_between
 from mpitrace.align.fit import Domain, fit
 from mpitrace.events import Integers, Table
@@ -70,13 +71,14 @@ def one_hour() -> None:
     for seed in range(10):
         random = np.random.default_rng(seed)
         clocks = [wandering_clock(random) for _ in range(2)]
-        correction = fit(*exchanges(random, clocks, [(0, 1)], 3600))[1]
+        _, correction = corrections = fit(*exchanges(random, clocks, [(0, 1)], 3600))
         truth, read = clocks[0](moments), clocks[1](moments)
+        aligned = Alignment(np.arange(2), corrections, truth[:1]).apply(1, read) + truth[0]
         offsets = truth - read - (truth[0] - read[0])
         # Both peers are given perfect readings, so only drift counts against them.
         figures = {
             "mpitrace, bound": correction.bound_ns or np.inf,
-            "mpitrace, true error": np.abs(correction.apply(read) - truth).max(),
+            "mpitrace, true error": np.abs(aligned - truth).max(),
             "a barrier at each end": np.abs(offsets - offsets[-1] * moments / moments[-1]).max(),
             "wall clocks compared at the start": np.abs(offsets).max(),
         }

@@ -14,6 +14,7 @@ BLOCKING_COPY = r"^(cuda|cu|hip)Memcpy(?!.*Async)"
 STARTS_UP = (
     r"^cu(Init|DevicePrimaryCtxRetain|CtxCreate|ModuleLoad|LibraryLoad|Link)|^cudaInitDevice"
 )
+POLLS = r"(?i)^MPI_(\w*probe|Test)"
 NCCL_KERNEL = r"^(_Z\d+|void )?[nr]ccl\w*Kernel"
 
 
@@ -21,3 +22,16 @@ def matching(pattern: str, names: list[str]) -> Mask:
     """Which of the names match; to be indexed by events' `name`."""
     search = re.compile(pattern).search
     return np.array([search(name) is not None for name in names], np.bool_)
+
+
+class Names:
+    """`matching` for one list of names, with each answer kept."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+        self._known: dict[str, Mask] = {}
+
+    def __call__(self, pattern: str) -> Mask:
+        if pattern not in self._known:
+            self._known[pattern] = matching(pattern, self._names)
+        return self._known[pattern]

@@ -1,6 +1,6 @@
 """The event tables, as numpy holds them."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,13 @@ Integers = NDArray[np.signedinteger[Any]]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
+
+class Fields(Protocol):
+    """A table or a frame."""
+
+    def __getitem__(self, field: str, /) -> Any: ...
+
+
 #: An event as recorded: on its process's clock, with that process's name and track numbers.
 RECORDED_EVENT = np.dtype([(field, f"<{code}") for field, code in EVENT_FIELDS])
 
@@ -24,10 +31,12 @@ MERGED_EVENT = np.dtype(
 )
 
 #: A matched send and receive. Rows count from the first event of their process. `send_ns` is when
-#: the send was posted, and `receive_ns` when the call that completed the receive returned.
+#: the send was posted, `posted_ns` when the receive was, and `receive_ns` when the call that
+#: completed the receive returned.
 MESSAGE = np.dtype(
     [
         ("send_ns", "<i8"),
+        ("posted_ns", "<i8"),
         ("receive_ns", "<i8"),
         ("bytes", "<i8"),
         ("send_row", "<i8"),
@@ -37,21 +46,28 @@ MESSAGE = np.dtype(
         ("sender", "<i4"),
         ("receiver", "<i4"),
         ("send_track", "<i4"),
+        ("posted_track", "<i4"),
         ("receive_track", "<i4"),
         ("tag", "<i4"),
         ("communicator", "<i4"),
     ]
 )
 
-#: One process's part in one collective; all members have the same `collective`.
+#: One process's part in one collective; all members have the same `collective`. It could not leave
+#: before `awaited_track` entered, at `awaited_ns`. `awaited_for_ns` is how long that member stayed,
+#: if the collective lets nobody leave until all have entered.
 MEMBER = np.dtype(
     [
         ("collective", "<i8"),
         ("enter_ns", "<i8"),
         ("leave_ns", "<i8"),
+        ("awaited_ns", "<i8"),
+        ("awaited_for_ns", "<i8"),
         ("row", "<i8"),
         ("done_row", "<i8"),
         ("process", "<i4"),
+        ("awaited_track", "<i4"),
+        ("last_process", "<i4"),
         ("communicator", "<i4"),
     ]
 )
@@ -72,14 +88,6 @@ WAIT = np.dtype(
 #: A stretch of the critical path, all on one track.
 STRETCH = np.dtype([("start_ns", "<i8"), ("end_ns", "<i8"), ("track", "<i8")])
 
-#: The few fields of a recorded event that linking needs, and its row.
-OUTLINE = np.dtype(
-    [
-        *[(field, "<i8") for field in ("row", "start_ns", "duration_ns", "correlation")],
-        *[("name", "<u4"), ("track", "<u4"), ("kind", "u1"), ("variant", "u1")],
-    ]
-)
-
 #: Events that are handled at once: 32 MB.
 PIECE_ROWS = 1 << 19
 
@@ -93,29 +101,21 @@ def blank_events(count: int) -> Table:
     return events
 
 
-def end_ns(events: Table) -> Integers:
+def end_ns(events: Fields) -> Integers:
     ends: Integers = events["start_ns"] + events["duration_ns"]
     return ends
 
 
-def is_gpu_work(events: Table) -> Mask:
+def is_gpu_work(events: Fields) -> Mask:
     """Which events are kernels, copies or memsets."""
     work: Mask = events["kind"] <= Kind.MEMSET
     return work
 
 
-def is_mpi(events: Table) -> Mask:
+def is_mpi(events: Fields) -> Mask:
     """Which events are MPI calls or their further operations."""
     mpi: Mask = (events["kind"] == Kind.MPI) | (events["kind"] == Kind.MPI_PART)
     return mpi
-
-
-def outlined(events: Table, chosen: Mask, first_row: int) -> Table:
-    rows = np.flatnonzero(chosen)
-    picked, outlines = events.take(rows), np.empty(len(rows), OUTLINE)
-    for field in OUTLINE.names or ():
-        outlines[field] = first_row + rows if field == "row" else picked[field]
-    return outlines
 
 
 def joined(tables: list[Table], dtype: np.dtype[Any]) -> Table:

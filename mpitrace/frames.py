@@ -17,8 +17,8 @@ class Frame:
         self.columns = columns
 
     @classmethod
-    def of(cls, table: Table) -> "Frame":
-        return cls(**{field: table[field].copy() for field in table.dtype.names or ()})
+    def viewing(cls, table: Table) -> "Frame":
+        return cls(**{field: table[field] for field in table.dtype.names or ()})
 
     @classmethod
     def empty(cls, dtype: np.dtype[Any], rows: int = 0) -> "Frame":

@@ -1,28 +1,38 @@
 """Groups rows by integer keys, without sorting where the keys allow it."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.events import Integers
 
+Key = TypeVar("Key", bound=Hashable)
+
 
 def group_ids(*columns: NDArray[Any]) -> tuple[Integers, int]:
     """A number for each row, from 0 in the order of the distinct keys; and how many there are."""
+    if not len(columns[0]):
+        return np.zeros(0, np.int64), 0
+    return _without_gaps(*_sparse_ids(columns))
+
+
+def _sparse_ids(columns: Sequence[NDArray[Any]]) -> tuple[Integers, int]:
     keys, span = np.zeros(len(columns[0]), np.int64), 1
-    if not len(keys):
-        return keys, 0
     for column in columns:
         lowest = int(column.min())
         width = int(column.max()) - lowest + 1
         if width == 1:
             continue
-        values = column.astype(np.int64) - lowest
+        values = np.subtract(column, lowest, dtype=np.int64)
         if span * width >= 1 << 62:
             (keys, span), (values, width) = _without_gaps(keys, span), _without_gaps(values, width)
-        keys, span = keys * width + values, span * width
-    return _without_gaps(keys, span)
+        if span > 1:
+            keys *= width
+            values += keys
+        keys, span = values, span * width
+    return keys, span
 
 
 def _without_gaps(keys: Integers, span: int) -> tuple[Integers, int]:
@@ -31,14 +41,16 @@ def _without_gaps(keys: Integers, span: int) -> tuple[Integers, int]:
         return ids, len(distinct)
     present = np.zeros(span, np.bool_)
     present[keys] = True
+    if present.all():
+        return keys, span
     numbers = np.cumsum(present) - 1
     return numbers[keys], int(numbers[-1]) + 1
 
 
 def group_order(ids: Integers, groups: int) -> Integers:
     """The rows group by group, each group in its original order."""
-    # numpy sorts 16-bit keys in linear time.
-    return np.argsort(ids.astype(np.uint16) if groups <= 1 << 16 else ids, kind="stable")
+    # numpy sorts keys of 8 and 16 bits in linear time.
+    return np.argsort(ids.astype(np.min_scalar_type(max(groups - 1, 0))), kind="stable")
 
 
 def rows_by_group(ids: Integers, groups: int) -> list[Integers]:
@@ -78,8 +90,32 @@ def minima(ids: Integers, groups: int, values: NDArray[Any]) -> Integers:
 
 def positions_of(wanted: Integers, keys: Integers) -> Integers:
     """Where each wanted value first stands among the keys, or -1."""
-    if not len(keys):
-        return np.full(len(wanted), -1)
-    order = np.argsort(keys, kind="stable")
-    found = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
-    return np.where(keys[found] == wanted, found, -1)
+    return positions_by((wanted,), (keys,))
+
+
+def positions_by(wanted: Sequence[NDArray[Any]], keys: Sequence[NDArray[Any]]) -> Integers:
+    """Likewise for keys of several columns."""
+    asked, known = len(wanted[0]), len(keys[0])
+    if not asked or not known:
+        return np.full(asked, -1)
+    ids, count = _sparse_ids([np.concatenate(pair) for pair in zip(wanted, keys, strict=True)])
+    if count > 8 * len(ids):
+        ids, count = _without_gaps(ids, count)
+    positions = np.full(count, -1)
+    positions[ids[asked:][::-1]] = np.arange(known)[::-1]
+    return positions[ids[:asked]]
+
+
+def expanded(firsts: Integers, lasts: Integers) -> tuple[Integers, Integers]:
+    """For each number from a row's first to its last: the row, and the number."""
+    counts = (lasts - firsts + 1).clip(min=0)
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return rows, np.arange(len(rows)) + (firsts - np.cumsum(counts) + counts)[rows]
+
+
+class Numbering(dict[Key, int], Generic[Key]):
+    """Gives each key the next number when it is first looked up."""
+
+    def __missing__(self, key: Key) -> int:
+        number = self[key] = len(self)
+        return number

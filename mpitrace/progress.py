@@ -58,8 +58,8 @@ class _Bar(threading.Thread):
         from rich.console import Console
         from rich.progress import Progress
 
-        columns = *Progress.get_default_columns()[:3], "{task.fields[left]}"
-        with Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        columns, left = Progress.get_default_columns()[:3], "{task.fields[left]}"
+        with Progress(*columns, left, console=Console(stderr=True), transient=True) as display:
             task = display.add_task(self._label, total=1, left=self._left())
             while not self.over.wait(0.1):
                 display.update(

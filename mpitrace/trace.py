@@ -20,11 +20,11 @@ from mpitrace.model import Gpu, Process, Run
 from mpitrace.readers.listing import MERGED_NAME, fingerprint, list_inputs
 from mpitrace.readers.ranks import RankOf
 from mpitrace.store import hdf5
-from mpitrace.store.merged_file import MergedFile, Row
+from mpitrace.store.merged_file import MergedFile, Row, open_merged
 from mpitrace.tables import event_table, message_table
 
 if TYPE_CHECKING:
-    from mpitrace.analysis.report import Analysis
+    from mpitrace.analysis.locating import Located
     from mpitrace.viz.report import Timeline
 
 PathLike = str | os.PathLike[str]
@@ -38,8 +38,11 @@ class Trace:
     one as it is. A figure that the source lacks is NaN or None.
     """
 
-    def __init__(self, merged: MergedFile, selection: Selection = EVERYTHING) -> None:
-        self._merged, self._selection = merged, selection
+    def __init__(
+        self, merged: MergedFile, workers: int | None, selection: Selection = EVERYTHING
+    ) -> None:
+        """Use `load` or `merge` to get one."""
+        self._merged, self._workers, self._selection = merged, workers, selection
 
     def select(
         self,
@@ -54,7 +57,7 @@ class Trace:
         """
         given = {"ranks": ranks, "window_ns": window_ns, "stage": stage}
         changes: dict[str, Any] = {key: it for key, it in given.items() if it is not None}
-        return Trace(self._merged, replace(self._selection, **changes))
+        return Trace(self._merged, self._workers, replace(self._selection, **changes))
 
     @property
     def run(self) -> Run:
@@ -127,7 +130,7 @@ class Trace:
 
         window_ns = self._selection.window_ns
         if self._selection.stage is not None:
-            window_ns = self._analysis.selected.first_to_last_ns
+            window_ns = self._locate(events=False).first_to_last_ns
         return Timeline(
             self._merged,
             redact=redact,
@@ -146,38 +149,52 @@ class Trace:
         _refuse_to_overwrite_a_trace(Path(output))
         selection = self._selection
         if selection.stage is not None:
-            selection = replace(selection, window_ns=self._analysis.selected.first_to_last_ns)
+            selection = replace(selection, window_ns=self._locate(events=False).first_to_last_ns)
         return writers[to](scope.Scope(self._merged, selection), Path(output))
 
     @cached_property
-    def _analysis(self) -> "Analysis":
-        from mpitrace.analysis.report import Analysis  # The whole run's tables are stored.
+    def _tables(self) -> dict[str, list[Row]]:
+        # Not imported above, since the whole run's tables are stored.
+        from mpitrace.analysis.report import Analysis
+        from mpitrace.parallel.workers import working
 
-        return Analysis(self._merged, self._selection)
+        with working(self._workers) as workers:
+            return Analysis(self._merged, self._selection, workers).tables()
 
-    @property
+    @cached_property
     def _chosen(self) -> Mask | None:
-        return None if self._selection == EVERYTHING else self._analysis.selected.events
+        return None if self._selection == EVERYTHING else self._locate(events=True).events
+
+    def _locate(self, events: bool) -> "Located":
+        from mpitrace.analysis.locating import locate
+        from mpitrace.parallel.workers import working
+
+        with working(self._workers) as workers:
+            return locate(self._merged, self._selection, workers, events)
 
     def _table(self, name: str) -> list[Row]:
-        if self._selection == EVERYTHING:
-            return self._merged.summary(name)
-        return self._analysis.table(name)
+        return self._merged.summary(name) if self._selection == EVERYTHING else self._tables[name]
 
 
-def load(*paths: PathLike, run: int | None = None, rank_of: RankByFile | None = None) -> Trace:
+def load(
+    *paths: PathLike,
+    run: int | None = None,
+    rank_of: RankByFile | None = None,
+    workers: int | None = None,
+) -> Trace:
     """Opens a run's directory, a merged file or foreign traces, and writes nothing beside them.
 
     `run` picks one of several runs, counting from 1 for the oldest; the default is the newest.
-    `rank_of` sets the ranks of imported files, as `{"a.log": 3}`.
+    `rank_of` sets the ranks of imported files, as `{"a.log": 3}`. Work on a large trace is shared
+    by `workers` processes, by default one for each core.
     """
     inputs = _as_paths(paths)
     if merged := _already_merged(inputs, run, _by_path(rank_of)):
-        return Trace(merged)
+        return Trace(merged, workers)
     scratch = tempfile.TemporaryDirectory(prefix="mpitrace-", ignore_cleanup_errors=True)
-    trace = _merge_into(inputs, run, _by_path(rank_of), Path(scratch.name, MERGED_NAME))
-    trace._merged.scratch = scratch
-    return trace
+    merged = _merge_into(inputs, run, _by_path(rank_of), Path(scratch.name, MERGED_NAME), workers)
+    merged.scratch = scratch
+    return Trace(merged, workers)
 
 
 def merge(
@@ -185,15 +202,16 @@ def merge(
     output: PathLike | None = None,
     run: int | None = None,
     rank_of: RankByFile | None = None,
+    workers: int | None = None,
 ) -> Trace:
     """Like `load`, but keeps the result as merged.h5 in `output`, by default beside the inputs."""
     inputs = _as_paths(paths)
     if merged := _given_merged(inputs):
-        return Trace(merged)
+        return Trace(merged, workers)
     destination = output_directory(inputs, output) / MERGED_NAME
     if output is None:
         _keep_if_last_copy(destination)
-    return _merge_into(inputs, run, _by_path(rank_of), destination)
+    return Trace(_merge_into(inputs, run, _by_path(rank_of), destination, workers), workers)
 
 
 def _keep_if_last_copy(path: Path) -> None:
@@ -242,28 +260,30 @@ def _by_path(rank_of: RankByFile | None) -> RankOf:
     return {Path(file): rank for file, rank in (rank_of or {}).items()}
 
 
-def _merge_into(inputs: list[Path], run: int | None, rank_of: RankOf, destination: Path) -> Trace:
+def _merge_into(
+    inputs: list[Path], run: int | None, rank_of: RankOf, destination: Path, workers: int | None
+) -> MergedFile:
     from mpitrace.merging import write_merged  # Reading a merged file needs none of this.
 
     before = set(list_inputs(inputs))
     try:
-        write_merged(inputs, run, rank_of, destination)
+        write_merged(inputs, run, rank_of, destination, workers)
     except MpitraceError:
         if before <= set(list_inputs(inputs)):
             raise
         # A rank ended meanwhile, and its spool is gone.
-        write_merged(inputs, run, rank_of, destination)
-    return Trace(MergedFile(hdf5.open_stamped(destination), destination))
+        write_merged(inputs, run, rank_of, destination, workers)
+    return open_merged(destination)
 
 
 def _open_if_merged(path: Path) -> MergedFile | None:
     try:
-        file = hdf5.open_stamped(path)
+        file, file_format = hdf5.open_stamped(path)
     except NewerFormatError:
         raise
     except MpitraceError:
         return None
-    return MergedFile(file, path) if file.attrs["format"] == "mpitrace merged" else None
+    return MergedFile(file, path) if file_format == "mpitrace merged" else None
 
 
 def _given_merged(inputs: list[Path]) -> MergedFile | None:

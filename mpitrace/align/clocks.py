@@ -1,43 +1,47 @@
 """Puts every process on one time axis, and says how well."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from mpitrace.align.constraints import CONSTRAINT, from_collectives, from_messages
 from mpitrace.align.fit import Correction, Domain, fit
-from mpitrace.align.matching import Collectives, Messages
-from mpitrace.events import Integers, joined
-from mpitrace.grouping import rows_by_group
+from mpitrace.events import Integers, Table, joined
 from mpitrace.model import Clock, Process, clock_domains
 
 
-@dataclass
 class Alignment:
-    #: By process.
-    domains: Integers
-    corrections: list[Correction]
-    #: The run's start, on the reference clock.
-    origin_ns: int = 0
+    def __init__(self, domains: Integers, corrections: list[Correction], starts: Integers) -> None:
+        """`domains` and `starts` are by process."""
+        self._domains, self._corrections = domains, corrections
+        #: Whether any clock is corrected by more than an offset.
+        self.drifts = any(len(it.rests) > 1 for it in corrections)
+        # All corrections as one curve, on which each has a stretch of its own.
+        self._firsts, self._lasts = np.array([it.readings[[0, -1]] for it in corrections]).T
+        self._places = np.cumsum(self._lasts - self._firsts + 2) - self._lasts
+        self._readings = np.concatenate(
+            [it.readings + place for it, place in zip(corrections, self._places, strict=True)]
+        )
+        self._rests = np.concatenate([it.rests for it in corrections])
+        self._steady = np.rint([it.rests[0] for it in corrections]).astype(np.int64)
+        self._origins, self._bases = np.array([(it.origin_ns, it.base_ns) for it in corrections]).T
+        #: The run's start, on the reference clock.
+        self.origin_ns = 0
+        self.origin_ns = int(self.apply(np.arange(len(starts)), starts).min())
 
-    def apply(self, process: int, times: Integers) -> Integers:
-        """One process's times as times since the run's start."""
-        return self.corrections[self.domains[process]].apply(times) - self.origin_ns
-
-    def apply_each(self, processes: Integers, times: Integers) -> Integers:
-        """Likewise for times of many processes."""
-        aligned = np.empty(len(times), np.int64)
-        groups = rows_by_group(self.domains[processes], len(self.corrections))
-        for correction, rows in zip(self.corrections, groups, strict=True):
-            aligned[rows] = correction.apply(times[rows])
-        return aligned - self.origin_ns
-
-    def drifts(self, process: int) -> bool:
-        return len(self.corrections[self.domains[process]].rests) > 1
+    def apply(self, processes: Integers | int, times: Integers) -> Integers:
+        """Times of one process, or each of its own, as times since the run's start."""
+        at = self._domains[processes]
+        if not self.drifts or (np.ndim(at) == 0 and self._firsts[at] == self._lasts[at]):
+            return times + (self._bases + self._steady - self.origin_ns)[at]
+        readings = (times - self._origins[at]).astype(np.float64)
+        np.clip(readings, self._firsts[at], self._lasts[at], out=readings)
+        readings += self._places[at]
+        aligned = np.rint(np.interp(readings, self._readings, self._rests)).astype(np.int64)
+        aligned += times
+        aligned += (self._bases - self.origin_ns)[at]
+        return aligned
 
     def clock(self, process: int, gpu_shift_ns: int) -> Clock:
-        domain = int(self.domains[process])
-        correction = self.corrections[domain]
+        domain = int(self._domains[process])
+        correction = self._corrections[domain]
         return Clock(
             offset_ns=correction.offset_at(self.origin_ns),
             drift_ppm=correction.drift_ppm,
@@ -50,9 +54,8 @@ class Alignment:
         )
 
 
-def align(
-    processes: list[Process], messages: Messages, collectives: Collectives, nccl: Collectives
-) -> Alignment:
+def align(processes: list[Process], by_mpi: Table, by_nccl: Table) -> Alignment:
+    """The tables are of constraints."""
     domains = np.array(clock_domains(processes))
     sharing: list[list[Process]] = [[] for _ in range(domains.max() + 1)]
     for domain, process in zip(domains, processes, strict=True):
@@ -66,17 +69,8 @@ def align(
         )
         for group in sharing
     ]
-    ranks = np.array([process.rank for process in processes])
-    constraints = np.empty(0, CONSTRAINT)
-    if len(clocks) > 1:
-        tables = [from_messages(messages, domains), from_collectives(collectives, domains, ranks)]
-        constraints = joined(tables, CONSTRAINT)
-    corrections = fit(clocks, constraints)
+    corrections = fit(clocks, by_mpi)
     # NCCL's times come from the GPUs' clocks, which are less sure, so they are the last resort.
-    if nccl.total and any(correction.bound_ns is None for correction in corrections):
-        tables = [constraints, from_collectives(nccl, domains, ranks)]
-        corrections = fit(clocks, joined(tables, CONSTRAINT))
-    alignment = Alignment(domains, corrections)
-    starts = np.array([process.start_ns for process in processes])
-    alignment.origin_ns = int(alignment.apply_each(np.arange(len(processes)), starts).min())
-    return alignment
+    if len(by_nccl) and any(correction.bound_ns is None for correction in corrections):
+        corrections = fit(clocks, joined([by_mpi, by_nccl], by_mpi.dtype))
+    return Alignment(domains, corrections, np.array([it.start_ns for it in processes]))

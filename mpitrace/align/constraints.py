@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from mpitrace.align.envelope import may_be_tightest
 from mpitrace.align.matching import Collectives, Messages
-from mpitrace.events import Integers, Table, joined
-from mpitrace.grouping import a_row_of_each, group_ids, maxima, minima
+from mpitrace.align.operations import holds_everyone
+from mpitrace.events import Integers, Mask, Table, joined
+from mpitrace.frames import Frame
+from mpitrace.grouping import a_row_of_each, group_ids, group_order, maxima, minima
 from mpitrace.layout import ABSENT, Operation
 
 #: Domain `before` read `before_ns` no later than domain `after` read `after_ns`.
@@ -27,46 +30,57 @@ def constraints_between(
 
 def from_messages(messages: Messages, domains: Integers) -> Table:
     """`domains` are by process."""
-    chosen = domains[messages.sends["process"]] != domains[messages.receives["process"]]
-    chosen &= messages.certain
-    sends, receives = messages.sends.compress(chosen), messages.receives.compress(chosen)
-    return _posted_before_done(sends, receives, domains)
+    return _posted_before_done(messages.sends, messages.receives, domains, messages.certain)
 
 
 def from_collectives(collectives: Collectives, domains: Integers, ranks: Integers) -> Table:
     members, ids = collectives.members, collectives.ids
-    # An empty collective may return at once.
-    moves_data = members["certain"] & (members["bytes"] > 0)
-    variants = members["variant"]
-    everyone = (variants == Operation.ALL_TO_ALL) & moves_data
-    everyone |= (variants == Operation.BARRIER) & members["certain"]
-    tables = _nobody_leaves_early(members[everyone], ids[everyone], domains)
+    everyone = members["certain"] & holds_everyone(members) & (members["done_row"] != ABSENT)
+    tables = _nobody_leaves_early(members.compress(everyone), ids[everyone], domains)
 
     is_root = members["certain"] & (members["peer"] == ranks[members["process"]])
     roots = np.full(collectives.total, ABSENT)
     roots[ids[is_root]] = np.flatnonzero(is_root)
+    # An empty collective may return at once.
+    from_root = members["certain"] & (members["bytes"] > 0) & (roots[ids] != ABSENT)
     for variant in (Operation.ONE_TO_ALL, Operation.ALL_TO_ONE):
-        chosen = (variants == variant) & moves_data & (roots[ids] != ABSENT)
-        root, other = members.take(roots[ids[chosen]]), members[chosen]
+        chosen = (members["variant"] == variant) & from_root
+        root, other = members.take(roots[ids[chosen]]), members.compress(chosen)
         source, target = (root, other) if variant == Operation.ONE_TO_ALL else (other, root)
-        tables.append(_posted_before_done(source, target, domains))
+        tables.append(_posted_before_done(source, target, domains, True))
     return joined(tables, CONSTRAINT)
 
 
-def _posted_before_done(sources: Table, targets: Table, domains: Integers) -> Table:
-    done = targets["done_row"] != ABSENT
+def thinned(constraints: Table, most: int) -> Table:
+    """Drops constraints that their neighbours in time imply, until few enough are left."""
+    if len(constraints) <= most:
+        return constraints
+    pairs, count = group_ids(constraints["before"], constraints["after"])
+    rows = np.argsort(constraints["before_ns"], kind="stable")
+    rows = rows[group_order(pairs[rows], count)]
+    pairs, times = pairs[rows], constraints["before_ns"][rows]
+    gaps = constraints["after_ns"][rows] - times
+    while len(rows) > most:
+        kept = np.flatnonzero(may_be_tightest(pairs, times, gaps))
+        stalled = len(kept) > 0.9 * len(rows)
+        rows, pairs, times, gaps = rows[kept], pairs[kept], times[kept], gaps[kept]
+        if stalled:
+            break
+    return constraints.take(rows)
+
+
+def _posted_before_done(
+    sources: Frame, targets: Frame, domains: Integers, chosen: Mask | bool
+) -> Table:
+    before, after = domains[sources["process"]], domains[targets["process"]]
+    rows = np.flatnonzero((targets["done_row"] != ABSENT) & (before != after) & chosen)
     return constraints_between(
-        domains[sources["process"][done]],
-        sources["post_ns"][done],
-        domains[targets["process"][done]],
-        targets["done_ns"][done],
+        before[rows], sources["post_ns"][rows], after[rows], targets["done_ns"][rows]
     )
 
 
-def _nobody_leaves_early(members: Table, ids: Integers, domains: Integers) -> list[Table]:
+def _nobody_leaves_early(members: Frame, ids: Integers, domains: Integers) -> list[Table]:
     """Two facts for each domain of a collective, against one hub, in place of one for each pair."""
-    done = members["done_row"] != ABSENT
-    members, ids = members[done], ids[done]
     of_member = domains[members["process"]]
     parts, count = group_ids(ids, of_member)
     rows = a_row_of_each(parts, count)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpitrace.events import Floats, Integers
+from mpitrace.events import Floats, Integers, Mask
 
 #: The two assumptions under every bound. Two clocks' rates differ by at most 500 ppm, and each
 #: rate changes by at most 0.1 ppm a second.
@@ -10,6 +10,18 @@ MAX_DRIFT = 500e-6
 MAX_DRIFT_CHANGE_PER_NS = 2 * 0.1e-6 / 1e9
 
 Points = tuple[Floats, Floats]
+
+
+def may_be_tightest(series: Integers, times: Integers, limits: Integers) -> Mask:
+    """False for an upper limit that its two neighbours imply; by series, in order of time."""
+    steps, rises = np.diff(times).astype(np.float64), np.diff(limits).astype(np.float64)
+    before, after = steps[:-1], steps[1:]
+    bend = MAX_DRIFT_CHANGE_PER_NS / 2 * before * after * (before + after)
+    kept = np.ones(len(times), np.bool_)
+    kept[1:-1] = (series[:-2] != series[2:]) | (rises[:-1] * after < rises[1:] * before + bend)
+    # Two limits at one moment must not each be dropped for the other.
+    kept[1:-1] |= (after == 0) & (rises[1:] >= 0) | (before == 0) & (rises[:-1] < 0)
+    return kept
 
 
 def tightest(times: Floats, limits: Floats) -> Integers:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpitrace.align.brackets import Brackets, ContradictionError, Edge, Edges, Network
 from mpitrace.align.envelope import MAX_DRIFT_CHANGE_PER_NS, tightest
-from mpitrace.events import Floats, Integers, Table
+from mpitrace.events import Floats, Table
 from mpitrace.grouping import group_ids, rows_by_group
 
 EVEN_KNOTS, MOST_TRAFFIC_KNOTS = 129, 4096
@@ -37,12 +37,6 @@ class Correction:
     bound_ns: int | None = None
     drift_ppm: float | None = None
     reason: str | None = None
-
-    def apply(self, times: Integers) -> Integers:
-        if len(self.rests) == 1:
-            return times + (self.base_ns + round(self.rests[0]))
-        rests = np.interp(times - self.origin_ns, self.readings, self.rests)
-        return times + self.base_ns + np.rint(rests).astype(np.int64)
 
     def offset_at(self, reference_ns: int) -> int:
         """The correction at a moment given on the reference clock."""

@@ -11,14 +11,25 @@ import msgspec
 import numpy as np
 
 from mpitrace import cuda_calls
-from mpitrace.events import RECORDED_EVENT, Floats, Integers, Table, end_ns, is_gpu_work, joined
-from mpitrace.grouping import group_ids, rows_by_group
+from mpitrace.align.plan import Plan
+from mpitrace.events import (
+    RECORDED_EVENT,
+    Floats,
+    Integers,
+    Mask,
+    Table,
+    end_ns,
+    is_gpu_work,
+    joined,
+)
+from mpitrace.frames import Frame
 from mpitrace.layout import ABSENT, Direction, Kind
 from mpitrace.model import Recording
 
 MAX_DRIFT = 100e-6
 #: Limits that are this close surround the truth; limits that cross by this much are wrong.
 CLOSE_NS = 1_000_000
+NEVER = np.iinfo(np.int64).max
 
 #: GPU times, and at each the least or the most that may be added to it.
 Limits = tuple[Integers, Integers]
@@ -38,49 +49,59 @@ class GpuShift(NamedTuple):
         return self.shifts[0] + np.ceil(between).astype(np.int64)
 
 
-def gpu_shifts(
-    recording: Recording, work: Table, calls: Table, launches: Integers
-) -> dict[int, GpuShift]:
-    """`launches` has the position in `calls` of each row of `work`, which includes awaits."""
-    definitions, slack_ns = recording.definitions, recording.process.resolution_ns
-    linked = launches != ABSENT
-    if not linked.any() or not recording.process.timed:
-        return {}
-    work, launch = work.compress(linked), calls.take(launches[linked])
-    is_work = work["kind"] <= Kind.MEMSET
-    awaits, work, launch = work[~is_work], work.compress(is_work), launch.compress(is_work)
-    gpu_of_track = np.array([track.gpu or 0 for track in definitions.tracks])
-    gpus = gpu_of_track[work["track"]]
+def limits_of(plan: Plan, work: Frame, launch: Frame, syncs: Frame, awaits: Frame) -> Frame:
+    """The `least` and `most` that may be added to the times of work with these launch calls."""
+    processes = plan.process_of_track[work["track"]]
+    blocking = plan.named(cuda_calls.BLOCKING_COPY)[launch["name"]]
+    blocking &= (work["kind"] == Kind.COPY) & (work["variant"] == Direction.DtoH)
+    launched_ns, origins = end_ns(launch), plan.start_ns[processes]
+
+    def next_return_ns(calls: Frame, lane_of_track: Integers) -> Integers:
+        """When the first of these calls to follow each launch in its lane returned."""
+        lanes, own = lane_of_track[calls["track"]], lane_of_track[work["track"]]
+        since = calls["start_ns"] - plan.start_ns[plan.process_of_track[calls["track"]]]
+        starts = lanes * plan.longest_ns + since
+        order = np.argsort(starts, kind="stable")
+        after = own * plan.longest_ns + launched_ns - origins
+        following = np.append(order, -1)[np.searchsorted(starts[order], after, side="right")]
+        found = np.append(lanes, ABSENT)[following] == own
+        return np.where(found, np.append(end_ns(calls), 0)[following], NEVER)
 
     # When a call that surely waited for each piece of work returned.
-    awaited_ns = np.full(len(work), np.iinfo(np.int64).max)
-    blocking = cuda_calls.matching(cuda_calls.BLOCKING_COPY, definitions.names)[launch["name"]]
-    blocking &= (work["kind"] == Kind.COPY) & (work["variant"] == Direction.DtoH)
-    awaited_ns[blocking] = end_ns(launch)[blocking]
-    if len(definitions.gpus) == 1:  # With more, the call does not tell which it means.
-        syncs = cuda_calls.matching(cuda_calls.WAITS_FOR_DEVICE, definitions.names)[calls["name"]]
-        awaited_ns = np.minimum(awaited_ns, _next_return_ns(calls[syncs], launch))
-    whole_stream = cuda_calls.matching("StreamSynchronize", definitions.names)
-    awaits = awaits[whole_stream[awaits["name"]]]
-    for rows in rows_by_group(*group_ids(awaits["track"])):
-        on_stream = work["track"] == awaits["track"][rows[0]]
-        returned_ns = _next_return_ns(awaits[rows], launch[on_stream])
-        awaited_ns[on_stream] = np.minimum(awaited_ns[on_stream], returned_ns)
+    awaited_ns = np.where(blocking, launched_ns, NEVER)
+    # With more than one GPU, the call does not tell which it means.
+    syncs = syncs.compress(plan.has_one_gpu[plan.process_of_track[syncs["track"]]])
+    for calls, lanes in ((syncs, plan.process_of_track), (awaits, plan.tracks)):
+        if len(calls):
+            np.minimum(awaited_ns, next_return_ns(calls, lanes), out=awaited_ns)
+    return Frame(
+        track=work["track"],
+        start_ns=work["start_ns"],
+        least=launch["start_ns"] - work["start_ns"],
+        most=np.where(awaited_ns == NEVER, NEVER, awaited_ns - end_ns(work)),
+    )
 
+
+def impossible(plan: Plan, limits: Frame) -> Mask:
+    processes = plan.process_of_track[limits["track"]]
+    slack_ns = plan.resolution_ns[processes]
+    return ((limits["least"] > slack_ns) | (limits["most"] < -2 * slack_ns)) & plan.timed[processes]
+
+
+def gpu_shifts(
+    plan: Plan, process: int, recording: Recording, limits: Frame
+) -> dict[int, GpuShift]:
+    """By the recording's own number for a GPU; `limits` are of all its launched work."""
+    gpu_of_track = np.array([track.gpu or 0 for track in recording.definitions.tracks])
+    gpus = gpu_of_track[limits["track"] - np.searchsorted(plan.process_of_track, process)]
     shifts = {}
-    for rows in rows_by_group(*group_ids(gpus)):
-        starts, waited = work["start_ns"][rows], rows[awaited_ns[rows] < np.iinfo(np.int64).max]
-        least = starts, launch["start_ns"][rows] - starts
-        most = work["start_ns"][waited], awaited_ns[waited] - end_ns(work[waited])
-        impossible = least[1].max() > slack_ns or most[1].min(initial=0) < -2 * slack_ns
-        if impossible and (shift := _shift_within(least, most)):
-            shifts[int(gpus[rows[0]])] = shift
+    for gpu in np.unique(gpus[impossible(plan, limits)]).tolist():
+        own = limits.compress(gpus == gpu)
+        waited = own.compress(own["most"] != NEVER)
+        least, most = (own["start_ns"], own["least"]), (waited["start_ns"], waited["most"])
+        if shift := _shift_within(least, most):
+            shifts[gpu] = shift
     return shifts
-
-
-def _next_return_ns(syncs: Table, launch: Table) -> Integers:
-    following = np.searchsorted(syncs["start_ns"], end_ns(launch), side="right")
-    return np.append(end_ns(syncs), np.iinfo(np.int64).max)[following]
 
 
 def _shift_within(least: Limits, most: Limits) -> GpuShift | None:

@@ -4,128 +4,105 @@ Equal counts prove nothing, so a pairing is accepted only if operations and size
 slowly drifting offset lets every pair of kernels overlap.
 """
 
-from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from mpitrace import cuda_calls
-from mpitrace.align.matching import Collectives
-from mpitrace.align.operations import OPERATION, as_operations
-from mpitrace.events import RECORDED_EVENT, Integers, Table, end_ns, joined
+from mpitrace.align.operations import PART
+from mpitrace.align.plan import Plan
+from mpitrace.align.routing import bucket_of_members
+from mpitrace.events import end_ns
+from mpitrace.frames import Frame
 from mpitrace.grouping import group_ids, ordinals, positions_of, rows_by_group
-from mpitrace.layout import ABSENT, Flag, Kind, Operation
-from mpitrace.model import Communicator, Process, Recording
-from mpitrace.units import runs_of
+from mpitrace.layout import ABSENT, Flag, Operation
+from mpitrace.parallel.shelves import Scattered, Shelf, Stored
 
 MAX_DRIFT, SLACK_NS = 100e-6, 20_000
-UNKNOWN_GROUP = "all ranks"
-
-#: A process's operations by group; `tag` is an operation's number in its group, if known.
-NcclKernels = dict[str, Table]
 
 
-class NcclMatch(NamedTuple):
-    collectives: Collectives
-    #: What the members' `communicator` counts among.
-    communicators: list[Communicator]
+class Group(NamedTuple):
+    """The kernels of each process in one NCCL group. `turn` is a kernel's number, if known."""
+
+    communicator: int
+    members: list[Stored]
 
 
-def nccl_kernels(
-    recording: Recording, found: list[Table], rows: Integers, calls: Table
-) -> NcclKernels:
-    """`found` are the NCCL kernels and calls, at these `rows`; `calls` are all CUDA calls."""
-    events, definitions = joined(found, RECORDED_EVENT), recording.definitions
-    is_kernel = events["kind"] == Kind.KERNEL
-    kernels = events[is_kernel]
-    if not len(kernels) or not recording.process.timed:
-        return {}
-    operations = as_operations(kernels, rows[is_kernel])
-    collective_calls = events[~is_kernel & (events["variant"] >= Operation.BARRIER)]
-    collective_calls = collective_calls[collective_calls["detail"] != ABSENT]
-    if len(collective_calls):
-        _describe_from_calls(operations, kernels, collective_calls, calls)
-        groups = [communicator.id for communicator in definitions.communicators]
+def nccl_kernels(plan: Plan, operations: Frame, calls: Frame) -> Iterator[tuple[int, Frame]]:
+    """One process's kernels by group. They come with `launch_ns` and `launch_track`."""
+    calls = calls.compress((calls["variant"] >= Operation.BARRIER) & (calls["detail"] != ABSENT))
+    operations["turn"] = operations["tag"].astype(np.int64)
+    if len(calls):
+        _describe_from_calls(operations, calls)
+        groups = plan.nccl_group_of_communicator[operations["communicator"]]
     else:
-        groups = [shape.group or UNKNOWN_GROUP for shape in definitions.shapes] + [UNKNOWN_GROUP]
-        unnamed = kernels["flags"] & Flag.NCCL == 0
-        everyone = cuda_calls.matching("AllReduce|AllGather|ReduceScatter", definitions.names)
-        by_name = np.where(everyone[kernels["name"]], Operation.ALL_TO_ALL, Operation.COLLECTIVE)
+        groups = plan.nccl_group_of_shape[operations["communicator"]]
+        unnamed = operations["flags"] & Flag.NCCL == 0
+        everyone = plan.named("AllReduce|AllGather|ReduceScatter")[operations["name"]]
+        by_name = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
         operations["variant"][unnamed] = by_name[unnamed]
-    operations = operations[operations["variant"] >= Operation.BARRIER]
-    names, of_group = np.unique(np.array(groups, object), return_inverse=True)
-    chosen = of_group[operations["communicator"]]
-    return {
-        names[chosen[members[0]]]: operations[members]
-        for members in rows_by_group(*group_ids(chosen))
-    }
+    chosen = operations["variant"] >= Operation.BARRIER
+    operations, groups = operations.only(*PART.names or ()).compress(chosen), groups[chosen]
+    for rows in rows_by_group(*group_ids(groups)):
+        yield int(groups[rows[0]]), operations.take(rows)
 
 
-def _describe_from_calls(operations: Table, kernels: Table, nccl: Table, calls: Table) -> None:
+def _describe_from_calls(operations: Frame, nccl: Frame) -> None:
     """A kernel that was launched inside an NCCL call is that call's."""
-    operations["variant"] = Operation.NONE
-    launches = positions_of(kernels["correlation"], calls["correlation"])
-    known = np.flatnonzero((launches != ABSENT) & (kernels["correlation"] != ABSENT))
-    launch, turns = calls.take(launches[known]), ordinals(*group_ids(nccl["detail"]))
+    operations["variant"][:] = Operation.NONE
+    launched_ns, turns = operations["launch_ns"], ordinals(*group_ids(nccl["detail"]))
     for own in rows_by_group(*group_ids(nccl["track"])):
-        latest = own[np.searchsorted(nccl["start_ns"][own], launch["start_ns"], "right") - 1]
+        latest = own[np.searchsorted(nccl["start_ns"][own], launched_ns, "right") - 1]
         call = nccl.take(latest)
-        inside = (call["track"] == launch["track"]) & (call["start_ns"] <= launch["start_ns"])
-        inside &= launch["start_ns"] < end_ns(call)
-        described, call = known[inside], call[inside]
+        inside = (call["track"] == operations["launch_track"]) & (call["start_ns"] <= launched_ns)
+        inside &= launched_ns < end_ns(call)
+        call = call.compress(inside)
         # A root is numbered within its communicator, so rooted calls count as plain collectives.
         everyone = (call["variant"] == Operation.ALL_TO_ALL) & (call["bytes"] != 0)
         variants = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
-        operations["variant"][described], operations["bytes"][described] = variants, call["bytes"]
-        operations["communicator"][described] = call["detail"]
-        operations["tag"][described] = turns[latest[inside]]
+        operations["variant"][inside], operations["bytes"][inside] = variants, call["bytes"]
+        operations["communicator"][inside] = call["detail"]
+        operations["turn"][inside] = turns[latest[inside]]
 
 
-def match_nccl(processes: list[Process], found: list[NcclKernels]) -> NcclMatch:
-    """The operations already have the trace's numbers for process, name and track."""
-    by_group: dict[str, list[Table]] = defaultdict(list)
-    for kernels in found:
-        for group, operations in kernels.items():
-            by_group[group].append(operations)
-    communicators: list[Communicator] = []
-    tables, left_out = [], 0
-    for group, members in by_group.items():
-        if len(members) < 2:
-            continue
-        # Kernels that only send and receive may belong to pairs, and spoil a sound pairing.
-        sure = [table[table["variant"] == Operation.ALL_TO_ALL] for table in members]
-        accepted = _numbered(members) or _numbered(sure) or []
-        left_out += sum(map(len, members)) - sum(map(len, accepted))
-        for table in accepted:
-            table["communicator"] = len(communicators)
-            # Sizes have been compared; that data moves is what counts from here on.
-            table["bytes"] = table["bytes"].clip(min=1)
-        if accepted:
-            ranks = runs_of(processes[table["process"][0]].rank or 0 for table in accepted)
-            runs = tuple((first, last - first + 1, 1) for first, last in ranks)
-            communicators.append(Communicator(id=f"NCCL {group}", members=runs))
-        tables += accepted
-    operations = joined(tables, OPERATION)
-    ids, count = group_ids(operations["communicator"], operations["tag"])
-    return NcclMatch(Collectives(operations, ids, count, left_out), communicators)
+def pair_group(shared: tuple[Shelf, int], group: Group) -> tuple[list[Scattered], int]:
+    """Files the kernels that pass under so many buckets. Also gives how many turns they have."""
+    shelf, buckets = shared
+    # Kernels that only send and receive may belong to pairs, and spoil a sound pairing.
+    for only_sure in (False, True):
+        numbered = all((it["turn"] != ABSENT).all() for it in _series(group, only_sure, True))
+        series = _series(group, only_sure, numbered)
+        first = next(series)
+        if all((numbered or len(it) == len(first)) and _agree(first, it) for it in series):
+            break
+    else:
+        return [], 0
+    filed, turns = [], 0
+    for kernels in _series(group, only_sure, numbered):
+        kernels["communicator"][:] = group.communicator
+        # Sizes have been compared; that data moves is what counts from here on.
+        kernels["bytes"] = kernels["bytes"].clip(min=1)
+        filed.append(
+            shelf.scatter(kernels, bucket_of_members(kernels, len(group.members), buckets))
+        )
+        turns = max(turns, int(kernels["turn"].max()) + 1)
+    return filed, turns
 
 
-def _numbered(members: list[Table]) -> list[Table] | None:
-    """The members' operations with their numbers in `tag`, if they pass as the same series."""
-    if not all(map(len, members)):
-        return None
-    members = [table.copy() for table in members]
-    if any((table["tag"] == ABSENT).any() for table in members):
-        if len({len(table) for table in members}) > 1:
-            return None
-        for table in members:
-            table["tag"] = np.arange(len(table))
-    return members if all(_agree(members[0], table) for table in members[1:]) else None
+def _series(group: Group, only_sure: bool, numbered: bool) -> Iterator[Frame]:
+    """One member at a time, since a group can have thousands."""
+    for stored in group.members:
+        kernels = stored.read()
+        if only_sure:
+            kernels = kernels.compress(kernels["variant"] == Operation.ALL_TO_ALL)
+        if not numbered:
+            kernels["turn"] = np.arange(len(kernels))
+        yield kernels
 
 
-def _agree(first: Table, other: Table) -> bool:
-    partners = positions_of(first["tag"].astype(np.int64), other["tag"].astype(np.int64))
-    first, other = first[partners != ABSENT], other[partners[partners != ABSENT]]
+def _agree(first: Frame, other: Frame) -> bool:
+    partners = positions_of(first["turn"], other["turn"])
+    first, other = first.compress(partners != ABSENT), other.take(partners[partners != ABSENT])
     if not len(first):
         return False
     everyone = first["variant"] == Operation.ALL_TO_ALL

@@ -3,10 +3,9 @@
 import signal
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
-from mpitrace.align.matching import Collectives, Messages
-from mpitrace.align.scan import Scan
 from mpitrace.launch.options import rank_runs
 from mpitrace.model import Clock, Notice, Process
 from mpitrace.units import counted, format_ns, format_ranks, format_runs, runs_of
@@ -18,6 +17,25 @@ LOSS_CAUSES = {
     "impossible_time": "their times are impossible",
     "over_budget": "the spool had reached --max-size",
 }
+
+
+@dataclass
+class Tally:
+    """What matching found, and what it had to leave."""
+
+    sends: int = 0
+    receives: int = 0
+    messages: int = 0
+    uncertain: int = 0
+    #: Messages that arrive before they were sent, once the clocks are aligned.
+    backwards: int = 0
+    collectives: int = 0
+    #: Calls left out because the members of a communicator disagree on what came next.
+    mismatched: int = 0
+    unpaired_nccl: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**{key: count + getattr(other, key) for key, count in vars(self).items()})
 
 
 def about_missing_ranks(processes: list[Process]) -> Iterator[Notice]:
@@ -82,11 +100,12 @@ def _ending(process: Process) -> Notice | None:
     return Notice("note", f"exited with code {status}") if status else None
 
 
-def about_gpus(processes: list[Process], scans: list[Scan], has_gpus: bool) -> Iterator[Notice]:
+def about_gpus(processes: list[Process], no_kernels: list[int], has_gpus: bool) -> Iterator[Notice]:
+    """`no_kernels` are the processes that launched kernels but have none."""
     blind = [
-        process.rank or 0
-        for process, scan in zip(processes, scans, strict=True)
-        if scan.launch_calls and not scan.kernels and "kernels left out" not in process.settings
+        processes[at].rank or 0
+        for at in no_kernels
+        if "kernels left out" not in processes[at].settings
     ]
     if blind:
         text = "kernels were launched but none was recorded; CUPTI may be too old for this GPU"
@@ -102,27 +121,30 @@ def about_gpus(processes: list[Process], scans: list[Scan], has_gpus: bool) -> I
     yield Notice("note", f"no GPU lanes: {why}")
 
 
-def about_matching(
-    messages: Messages, collectives: Collectives, backwards: int
-) -> Iterator[Notice]:
-    sends = messages.all_sends - len(messages.sends)
-    receives = messages.all_receives - len(messages.sends)
+def about_hiding(processes: list[Process], hidden: int) -> Iterator[Notice]:
+    if any(process.windows is not None for process in processes):
+        text = "outside the chosen window are hidden; the totals of messages include them"
+        yield Notice("note", f"{counted(hidden, 'MPI record')} {text}")
+
+
+def about_matching(tally: Tally) -> Iterator[Notice]:
+    sends, receives = tally.sends - tally.messages, tally.receives - tally.messages
     if sends or receives:
         text = f"{counted(sends, 'send')} and {counted(receives, 'receive')} found no partner"
         yield Notice("note", text)
-    if doubtful := int((~messages.certain).sum()):
+    if doubtful := tally.uncertain:
         text = "because of threads, an open wildcard or an unfinished call"
         yield Notice("note", f"the pairing of {counted(doubtful, 'message')} is uncertain, {text}")
-    if collectives.mismatched:
+    if tally.mismatched:
         text = "were not matched: the ranks called different collectives at the same point"
-        yield Notice("warning", f"{counted(collectives.mismatched, 'collective call')} {text}")
-    if backwards:
+        yield Notice("warning", f"{counted(tally.mismatched, 'collective call')} {text}")
+    if tally.backwards:
         text = "still arrive before they were sent once the clocks are aligned"
-        yield Notice("warning", f"{counted(backwards, 'message')} {text}")
+        yield Notice("warning", f"{counted(tally.backwards, 'message')} {text}")
 
 
 def about_gpu_links(
-    processes: list[Process], clocks: list[Clock], nccl: Collectives
+    processes: list[Process], clocks: list[Clock], tally: Tally
 ) -> Iterator[Notice]:
     moved = [
         (it.rank or 0, clock.gpu_shift_ns) for it, clock in zip(processes, clocks, strict=True)
@@ -131,9 +153,9 @@ def about_gpu_links(
         most = format_ns(max(abs(shift_ns) for _, shift_ns in moved))
         text = f"GPU times were moved by up to {most}, to lie between launch and synchronise"
         yield Notice("note", f"{format_ranks(ranks)}: {text}")
-    if nccl.mismatched:
+    if tally.unpaired_nccl:
         text = "were not paired: their number, names, sizes or times disagree between ranks"
-        yield Notice("note", f"{counted(nccl.mismatched, 'NCCL kernel')} {text}")
+        yield Notice("note", f"{counted(tally.unpaired_nccl, 'NCCL kernel')} {text}")
 
 
 def about_clocks(processes: list[Process], clocks: list[Clock]) -> tuple[int | None, str]:

@@ -2,53 +2,57 @@
 
 import numpy as np
 
-from mpitrace.events import Integers, Table, end_ns
-from mpitrace.grouping import positions_of
+from mpitrace.events import Integers, Mask, end_ns
+from mpitrace.frames import Frame
 from mpitrace.layout import ABSENT, Flag, Operation
 
-#: Times are on the process's own clock. The `done_` fields are ABSENT if it never completed.
-OPERATION = np.dtype(
-    [
-        *[(field, "<i8") for field in ("row", "done_row", "post_ns", "done_ns", "bytes")],
-        *[(field, "<i4") for field in ("process", "name", "track", "done_track")],
-        *[(field, "<i4") for field in ("peer", "tag", "communicator")],
-        ("flags", "<u2"),
-        ("variant", "u1"),
-        # Whether the operation's place in its order, and its times, are beyond doubt.
-        ("certain", "?"),
-    ]
+# Times are on the process's own clock, and `done_row` is ABSENT if it never completed. `certain`
+# says whether the operation's place in its order, and its times, are beyond doubt.
+_OPERATION = [
+    *[(field, "<i8") for field in ("row", "done_row", "post_ns", "bytes")],
+    *[(field, "<i4") for field in ("process", "track", "peer", "communicator")],
+    ("certain", "?"),
+]
+SEND = np.dtype([*_OPERATION, ("tag", "<i4")])
+RECEIVE = np.dtype([*SEND.descr, ("done_ns", "<i8"), ("done_track", "<i4")])
+#: A part in a collective. `turn` counts the process's collectives on that communicator.
+PART = np.dtype(
+    [*_OPERATION, ("done_ns", "<i8"), ("turn", "<i8"), ("name", "<i4"), ("variant", "u1")]
 )
 
+#: What `complete` needs to know of a completion.
+OF_COMPLETIONS = ("row", "start_ns", "duration_ns", "track", "flags", "peer", "tag", "bytes")
 
-def as_operations(events: Table, rows: Integers) -> Table:
-    operations = np.zeros(len(events), OPERATION)
-    for field in ("bytes", "name", "track", "peer", "tag", "flags", "variant"):
-        operations[field] = events[field]
-    operations["communicator"], operations["post_ns"] = events["detail"], events["start_ns"]
-    operations["row"] = rows
-    unfinished = events["flags"] & Flag.UNFINISHED != 0
-    returns_early = events["flags"] & Flag.NONBLOCKING != 0
-    done = ~unfinished & (~returns_early | (events["variant"] == Operation.COMPLETION))
-    for field, values in (("row", rows), ("ns", end_ns(events)), ("track", events["track"])):
-        operations[f"done_{field}"] = np.where(done, values.astype(np.int64), ABSENT)
+
+def as_operations(events: Frame, rows: Integers) -> Frame:
+    kept = ("process", "row", "bytes", "name", "track", "peer", "tag", "flags", "variant")
+    operations = events.only(*kept).take(rows)
+    operations["communicator"] = events["detail"][rows]
+    operations["post_ns"] = events["start_ns"][rows]
+    operations["done_ns"] = operations["post_ns"] + events["duration_ns"][rows]
+    operations["done_track"] = operations["track"].copy()
+    done = operations["flags"] & (Flag.UNFINISHED | Flag.NONBLOCKING) == 0
+    operations["done_row"] = np.where(done, operations["row"], ABSENT)
     # The start of a call that never returned may lie far beyond its spool's last clock reading.
-    operations["certain"] = ~unfinished
+    operations["certain"] = operations["flags"] & int(Flag.UNFINISHED) == 0
     return operations
 
 
-def complete(operations: Table, requests: Integers) -> tuple[Table, Integers, Integers]:
-    """Folds completions into what they complete. Also gives the rows of each such pair."""
-    is_completion = operations["variant"] == Operation.COMPLETION
-    posted = operations.compress(~is_completion)
-    chosen = is_completion & (requests != ABSENT)
-    posts = positions_of(requests[chosen], requests[~is_completion])
-    completions, posts = operations.compress(chosen).compress(posts >= 0), posts[posts >= 0]
-    for field in ("done_row", "done_ns", "done_track"):
-        posted[field][posts] = completions[field]
-    posted["flags"][posts] |= completions["flags"] & np.uint16(Flag.CANCELLED)
-    arrived = posted["variant"][posts] == Operation.RECEIVE
+def complete(operations: Frame, posts: Integers, completions: Frame) -> Frame:
+    """Folds completions into the operations at `posts`, and leaves out what was cancelled."""
+    returned = completions["flags"] & int(Flag.UNFINISHED) == 0
+    operations["done_row"][posts] = np.where(returned, completions["row"], ABSENT)
+    operations["done_ns"][posts] = end_ns(completions)
+    operations["done_track"][posts] = completions["track"]
+    operations["flags"][posts] |= completions["flags"] & np.uint16(Flag.CANCELLED)
+    arrived = operations["variant"][posts] == int(Operation.RECEIVE)
     for field in ("peer", "tag", "bytes"):
-        known = arrived & (completions[field] != ABSENT)
-        posted[field][posts[known]] = completions[field][known]
-    kept = posted.compress(posted["flags"] & Flag.CANCELLED == 0)
-    return kept, completions["row"], posted["row"][posts]
+        known = np.flatnonzero(arrived & (completions[field] != ABSENT))
+        operations[field][posts[known]] = completions[field][known]
+    return operations.compress(operations["flags"] & int(Flag.CANCELLED) == 0)
+
+
+def holds_everyone(members: Frame) -> Mask:
+    """Whether nobody can leave before all have entered. An empty collective may return at once."""
+    moves_data = (members["variant"] == int(Operation.ALL_TO_ALL)) & (members["bytes"] > 0)
+    return moves_data | (members["variant"] == int(Operation.BARRIER))

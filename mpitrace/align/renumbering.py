@@ -5,35 +5,29 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from mpitrace.events import Integers, Table
+from mpitrace.events import Integers, Mask
+from mpitrace.frames import Frame
+from mpitrace.grouping import Numbering
 from mpitrace.layout import ABSENT, Kind
 from mpitrace.model import Definitions, Gpu, Recording
-from mpitrace.readers.builder import Numbering
 
 
 class Renumbering(NamedTuple):
-    """From one recording's numbers to the trace's. The last two end in ABSENT, for index -1."""
+    """From one recording's numbers to the trace's. The first three end in ABSENT, for index -1."""
 
     names: Integers
-    first_track: int
     shapes: Integers
     communicators: Integers
+    first_track: int
+    #: By the recording's own number for a track.
+    on_gpu: Mask
 
-    def apply(self, events: Table) -> None:
-        events["name"] = self.names[events["name"]]
-        events["track"] += np.uint32(self.first_track)
-        details = events["detail"]
-        events["detail"] = np.where(
-            events["kind"] == Kind.KERNEL,
-            self.shapes.take(details, mode="wrap"),
-            self.communicators.take(details, mode="wrap"),
-        )
-
-    def apply_to_operations(self, operations: Table, process: int) -> None:
-        operations["process"] = process
-        operations["name"] = self.names[operations["name"]]
-        operations["track"] += self.first_track
-        operations["done_track"] += self.first_track
+    def apply(self, events: Frame) -> None:
+        events["name"] = self.names.take(events["name"])
+        events["track"] = events["track"] + np.uint32(self.first_track)
+        details, kernels = events["detail"], np.flatnonzero(events["kind"] == int(Kind.KERNEL))
+        events["detail"] = self.communicators.take(details, mode="wrap")
+        events["detail"][kernels] = self.shapes[details[kernels]]
 
 
 def join_definitions(recordings: list[Recording]) -> tuple[Definitions, list[Renumbering]]:
@@ -46,10 +40,11 @@ def join_definitions(recordings: list[Recording]) -> tuple[Definitions, list[Ren
     for process, recording in enumerate(recordings):
         own = recording.definitions
         names, shapes, communicators = (
-            np.array([*(numbering[item] for item in getattr(own, field)), ABSENT])
+            np.array([*(numbering[item] for item in getattr(own, field)), ABSENT], np.int32)
             for field, numbering in numberings.items()
         )
-        renumberings.append(Renumbering(names, len(joined.tracks), shapes, communicators))
+        on_gpu = np.array([track.gpu is not None for track in own.tracks], np.bool_)
+        renumberings.append(Renumbering(names, shapes, communicators, len(joined.tracks), on_gpu))
         for track in own.tracks:
             gpu = None
             if track.gpu is not None:

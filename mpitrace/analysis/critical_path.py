@@ -6,57 +6,79 @@ import numpy as np
 
 from mpitrace.analysis import intervals
 from mpitrace.analysis.activity import Activity
-from mpitrace.events import STRETCH, Integers, Table
-from mpitrace.layout import ABSENT, Kind, Wait
+from mpitrace.analysis.labels import label_numbers
+from mpitrace.analysis.roster import Roster
+from mpitrace.events import Integers
+from mpitrace.frames import Frame
+from mpitrace.layout import ABSENT, Wait
 
 
-def critical_path(activity: Activity, waits: Table) -> Table:
-    """Stretches in order of time that cover the run exactly.
+class Walk:
+    """Goes back through a slice, and wherever a wait ended changes to the wait's cause."""
 
-    It walks back from the run's end, and wherever a wait ended it changes to the wait's cause.
-    """
-    a = activity
-    drawn = a.kind <= Kind.STALL
-    if not drawn.any() or not all(process.timed for process in a.merged.processes):
-        return np.empty(0, STRETCH)
-    last = (drawn & (a.end == a.end.max(where=drawn, initial=0))).argmax()
-    last_track, run_ns = a.track[[last]], a.merged.run.duration_ns
-    # A stream's wait, a synchronise and an MPI wait can end at one moment, each because of the one
-    # before. Ordering them so lets the walk find each, and never lets it go round in a circle.
-    ticks = 3 * waits["end_ns"] + (waits["kind"] <= Wait.GPU) + (waits["kind"] < Wait.GPU)
-    ordered = 3 * a.laid_out(waits["track"], np.zeros(1, np.int64)) + ticks
-    tracks = np.append(waits["cause_track"], last_track)
-    asked = 3 * a.laid_out(tracks, np.zeros(1, np.int64)) + np.append(ticks, 3 * run_ns + 3)
-    earlier = np.searchsorted(ordered, asked) - 1
-    earlier[np.append(waits["track"], ABSENT)[earlier] != tracks] = ABSENT
+    def __init__(self, roster: Roster, waits: Frame, start_ns: int, stop_ns: int) -> None:
+        self._start_ns, self._stop_ns = start_ns, min(stop_ns, roster.run_ns)
+        waits = waits.only("end_ns", "track", "cause_track", "kind")
+        waits = waits.compress((waits["end_ns"] >= start_ns) & (waits["end_ns"] < stop_ns))
+        self._ends, self._tracks, self._causes = (
+            waits["end_ns"],
+            waits["track"],
+            waits["cause_track"],
+        )
+        # A stream's wait, a synchronise and an MPI wait can end at one moment, each because of the
+        # one before. Ordering them so lets the walk find each, and never lets it go in a circle.
+        ticks = 3 * self._ends + (waits["kind"] <= Wait.GPU) + (waits["kind"] < Wait.GPU)
+        lane = np.int64(3 * roster.span_ns)
+        earlier = np.searchsorted(self._tracks * lane + ticks, self._causes * lane + ticks) - 1
+        earlier[(earlier < 0) | (self._tracks[earlier] != self._causes)] = ABSENT
+        self._earlier = earlier
 
-    steps, following = [len(waits)], memoryview(earlier)
-    while (step := following[steps[-1]]) != ABSENT:
-        steps.append(step)
-    taken = np.array(steps)[::-1]
-    path = np.empty(len(taken), STRETCH)
-    path["track"], path["end_ns"] = tracks[taken], np.append(waits["end_ns"][taken[:-1]], run_ns)
-    path["start_ns"] = np.append(0, path["end_ns"][:-1])
-    return path.compress(path["end_ns"] > path["start_ns"])
+    def exits(self) -> dict[int, int]:
+        """By the track that the path is on at the slice's end: that at its start, if another."""
+        lasts = np.flatnonzero(np.diff(self._tracks, append=-1))
+        reached = np.where(self._earlier == ABSENT, np.arange(len(self._earlier)), self._earlier)
+        while not (self._earlier[reached[lasts]] == ABSENT).all():
+            reached = reached[reached]
+        firsts = self._causes[reached[lasts]]
+        return dict(zip(self._tracks[lasts].tolist(), firsts.tolist(), strict=True))
+
+    def path(self, last_track: int) -> Frame:
+        """Stretches in order of time that cover the slice exactly."""
+        steps, following = [], memoryview(self._earlier)
+        step = int(np.searchsorted(self._tracks, last_track, side="right")) - 1
+        if step != ABSENT and self._tracks[step] == last_track:
+            while step != ABSENT:
+                steps.append(step)
+                step = following[step]
+        taken = np.array(steps, np.int64)[::-1]
+        path = Frame(
+            start_ns=np.append(self._start_ns, self._ends[taken]),
+            end_ns=np.append(self._ends[taken], self._stop_ns),
+            track=np.append(self._causes[taken], last_track),
+        )
+        return path.compress((path["end_ns"] > path["start_ns"]) & (last_track != ABSENT))
 
 
 class Pieces(NamedTuple):
-    """The path cut where its innermost event changes; laid out by track, with that event or -1."""
+    """The path in order of time, cut where its innermost event changes."""
 
-    spans: Integers
+    times: Integers
+    tracks: Integers
+    #: The row of that event, or -1; and its label.
     events: Integers
+    labels: Integers
 
 
-def pieces_of(activity: Activity, path: Table) -> Pieces:
-    times = np.stack([path["start_ns"], path["end_ns"]])
-    spans = intervals.union(activity.laid_out(path["track"], times))
-    pieces, events = [intervals.NOTHING], [np.empty(0, np.int64)]
-    for asked, rows in activity.batches(spans[0]):
-        batch, drawn = spans[:, asked], activity.spans(rows)
-        near = intervals.overlap_ns(drawn, batch) > 0
-        rows, drawn = rows[near], drawn[:, near]
-        cuts = np.sort(np.concatenate([*drawn, *batch]), kind="stable")
-        kept = np.flatnonzero((cuts[1:] > cuts[:-1]) & (intervals.contains(batch, cuts[:-1]) >= 0))
-        pieces.append(np.stack([cuts[kept], cuts[kept + 1]]))
-        events.append(np.append(rows, ABSENT)[intervals.innermost(drawn, cuts[kept])])
-    return Pieces(np.hstack(pieces), np.concatenate(events))
+def pieces_of(activity: Activity, path: Frame) -> Pieces:
+    a = activity
+    spans = intervals.union(a.laid_out(path["track"], np.stack([path["start_ns"], path["end_ns"]])))
+    rows = a.drawn_on(path["track"])
+    drawn = a.spans(rows)
+    near = np.flatnonzero(intervals.overlap_ns(drawn, spans) > 0)
+    rows, drawn = rows[near], drawn[:, near]
+    cuts = np.sort(np.concatenate([*drawn, *spans]), kind="stable")
+    kept = np.flatnonzero((cuts[1:] > cuts[:-1]) & (intervals.contains(spans, cuts[:-1]) >= 0))
+    events = np.append(rows, ABSENT)[intervals.innermost(drawn, cuts[kept])]
+    order = np.argsort(a.times(cuts[kept]), kind="stable")
+    parts, events = np.stack([cuts[kept[order]], cuts[kept[order] + 1]]), events[order]
+    return Pieces(a.times(parts), a.lanes(parts[0]), events, label_numbers(a, events, parts[0]))

@@ -1,190 +1,250 @@
 """How busy each GPU was, with what, and how much its processes got in each other's way."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.figures import Figure, Measured
 from mpitrace.analysis.intervals import (
     covered_by,
     intersection,
-    length_ns,
     overlap_ns,
+    overlaps,
     union,
     without,
 )
-from mpitrace.analysis.selection import Selected
-from mpitrace.analysis.views import gpu_labels
-from mpitrace.events import Integers
-from mpitrace.grouping import group_ids, rows_by_group
+from mpitrace.analysis.selected import Selected
+from mpitrace.analysis.whole import SELECTED, Whole
+from mpitrace.events import Floats, Integers, Mask
+from mpitrace.frames import Frame
+from mpitrace.grouping import sums
 from mpitrace.layout import ABSENT, Kind
 from mpitrace.store.merged_file import Row
 
-
-class Use(NamedTuple):
-    """One process's time on one GPU."""
-
-    running: Integers
-    kernels: Integers
-    #: Launched, and with its predecessor on the stream ended, but not yet started.
-    queued: Integers
+#: `first_ns` and `last_ns` count from the slice's start, in selected time only.
+GPUS = Figure("GPUs", ("gpu",), most=("last_ns",), least=("first_ns",))
+USES = Figure("uses", ("use",))
+BEHIND = Figure("queued behind", ("use", "other"))
+BREAKDOWN = Figure("breakdown", ("rank",), most=("last_ns",), least=("first_ns",))
 
 
-@dataclass
 class Sharing:
-    """One GPU's uses, by process."""
+    """Sets of time in a slice, laid out by use (a process on a GPU) or by GPU."""
 
-    uses: dict[int, Use] = field(default_factory=dict)
-    mps: bool = False
-    timed: bool = True
+    def __init__(self, activity: Activity, events: Mask, times: Integers) -> None:
+        a = self._activity = activity
+        chosen = events[a.work]
+        work, launch = a.work[chosen], a.launch[chosen]
+        self.uses = a.roster.use_of_track[a.track[work]]
+        running = np.stack([a.start[work], a.end[work]])
+        # Work whose launch was not recorded is not known to have waited.
+        ready = np.where(launch == ABSENT, running[0], a.end[launch])
+        ready = np.maximum(ready, a.stream_free_ns[chosen])
+
+        def by_use(spans: Integers, uses: Integers) -> Integers:
+            ours, _, parts = overlaps(spans, times)
+            return union(a.laid_out(uses[ours], parts))
+
+        is_kernel = a.kind[work] == Kind.KERNEL
+        self.running = by_use(running, self.uses)
+        self.kernels = (
+            self.running if is_kernel.all() else by_use(running[:, is_kernel], self.uses[is_kernel])
+        )
+        #: Launched, and with its predecessor on the stream ended, but not yet started.
+        self.queued = by_use(np.stack([ready, running[0]]), self.uses)
+
+    def on_gpus(self, by_use: Integers) -> Integers:
+        a = self._activity
+        uses = a.lanes(by_use[0])
+        return by_use + (a.roster.gpu_of_use[uses] - uses) * a.roster.span_ns
 
     @cached_property
     def busy(self) -> Integers:
-        return union(*(use.running for use in self.uses.values()))
+        return union(self.on_gpus(self.running))
+
+    @cached_property
+    def _taking_turns(self) -> Integers:
+        """Without MPS, kernels of several processes overlap only by taking turns."""
+        kernels = self.on_gpus(self.kernels)
+        return kernels[:, ~self._activity.roster.mps_on_gpu[self._activity.lanes(kernels[0])]]
 
     @cached_property
     def sliced(self) -> Integers:
-        """Without MPS, kernels of several processes overlap only by taking turns."""
-        return covered_by(2, [] if self.mps else [use.kernels for use in self.uses.values()])
+        return covered_by(2, [self._taking_turns])
 
     @cached_property
     def contended(self) -> Integers:
         """When one process's work was queued while another's ran, or was time-sliced with it."""
-        uses = list(self.uses.values()) if len(self.uses) > 1 and self.timed else []
-        several = covered_by(2, [union(use.running, use.queued) for use in uses])
-        queued = intersection(union(*(use.queued for use in uses)), self.busy, several)
-        return union(queued, self.sliced) if uses else queued
+        queued = intersection(union(self.on_gpus(self.queued)), self.busy)
+        if queued.size:
+            several = covered_by(2, [self.on_gpus(union(self.running, self.queued))])
+            queued = intersection(queued, several)
+        spans = union(queued, self.sliced)
+        return spans[:, self._activity.roster.timed_on_gpu[self._activity.lanes(spans[0])]]
 
-    def own_share_ns(self, times: Integers) -> float:
-        """What one kernel got of these times: 1/n while n are time-sliced, and else nothing."""
-        kernels, share_ns = [use.kernels for use in self.uses.values()], 0.0
-        for sharers in range(2, 1 + len(kernels) * (not self.mps)):
-            covered_ns = overlap_ns(times, covered_by(sharers, kernels)).sum()
-            share_ns += covered_ns * (1 / sharers - (sharers > 2) / (sharers - 1))
+    def own_share_ns(self, by_gpu: Integers) -> Floats:
+        """What one kernel got of each interval: 1/n while n are time-sliced, and else nothing."""
+        share_ns, sharers, covered = np.zeros(by_gpu.shape[1]), 2, self.sliced
+        while covered.size:
+            share_ns += overlap_ns(by_gpu, covered) * (1 / sharers - (sharers > 2) / (sharers - 1))
+            sharers += 1
+            covered = covered_by(sharers, [self._taking_turns])
         return share_ns
 
 
-def sharings_of(activity: Activity, selected: Selected) -> list[Sharing]:
-    """By GPU."""
-    a, processes = activity, activity.merged.processes
-    starts, ends = a.start[a.work], a.end[a.work]
-    # Work whose launch was not recorded is not known to have waited.
-    ready = np.maximum(np.where(a.launch == ABSENT, starts, a.end[a.launch]), a.stream_free_ns())
-    chosen = np.arange(len(a.work))
-    if selected.events is not None:
-        chosen = chosen[selected.events[a.work]]
-    tracks = a.track[a.work[chosen]]
-    sharings = [Sharing() for _ in a.merged.definitions.gpus]
-    for own in rows_by_group(*group_ids(a.gpu_of_track[tracks], a.process_of_track[tracks])):
-        sharing, process = (
-            sharings[a.gpu_of_track[tracks[own[0]]]],
-            a.process_of_track[tracks[own[0]]],
-        )
-        rows = chosen[own]
-        running = np.stack([starts[rows], ends[rows]])
-        sets = (
-            running,
-            running[:, a.kind[a.work[rows]] == Kind.KERNEL],
-            np.stack([ready[rows], starts[rows]]),
-        )
-        sharing.uses[int(process)] = Use(*(intersection(union(it), selected.times) for it in sets))
-        sharing.mps |= processes[process].settings.get("mps") == "on"
-        sharing.timed &= processes[process].timed
-    return sharings
+def measure_gpus(activity: Activity, sharing: Sharing, selected: Selected) -> Measured:
+    a, roster = activity, activity.roster
+    uses = len(roster.gpu_of_use)
+
+    def by_lane(spans: Integers, count: int, lengths: Integers | None = None) -> Integers:
+        return sums(a.lanes(spans[0]), count, spans[1] - spans[0] if lengths is None else lengths)
+
+    rims = _rims(a, sharing.busy)
+    since_start = np.stack([np.zeros(rims.size, np.int64), a.times(rims).ravel()])
+    first_ns, last_ns = a.start_ns + overlap_ns(since_start, selected.times).reshape(2, -1)
+    gpus = a.lanes(rims[0])
+    measured = GPUS.of(
+        gpu=gpus,
+        busy_ns=by_lane(sharing.busy, roster.gpus)[gpus],
+        contended_ns=by_lane(sharing.contended, roster.gpus)[gpus],
+        first_ns=first_ns,
+        last_ns=last_ns,
+    )
+
+    # Only what queued while something ran can have been behind anybody.
+    queued = sharing.queued[:, overlap_ns(sharing.on_gpus(sharing.queued), sharing.busy) > 0]
+    running, queuing = sharing.on_gpus(sharing.running), sharing.on_gpus(queued)
+    behind_any = np.zeros(uses, np.int64)
+    behind = [np.empty((3, 0), np.int64)]
+    if queued.size:
+        idle, also_running = without(queued, sharing.running), intersection(queued, sharing.running)
+        for own, others in ((idle, sharing.busy), (also_running, covered_by(2, [running]))):
+            behind_any += by_lane(own, uses, overlap_ns(sharing.on_gpus(own), others))
+        first_use = np.searchsorted(roster.gpu_of_use, roster.gpu_of_use)
+        seats = (np.arange(uses) - first_use)[a.lanes(sharing.running[0])]
+        for seat in np.unique(seats):  # The nth process of every GPU at once.
+            times = by_lane(queued, uses, overlap_ns(queuing, running[:, seats == seat]))
+            found = np.flatnonzero((times > 0) & (np.arange(uses) != first_use + seat))
+            behind.append(np.stack([found, first_use[found] + seat, times[found]]))
+    measured |= BEHIND.of(**dict(zip(("use", "other", "ns"), np.hstack(behind), strict=True)))
+    sliced_ns = overlap_ns(sharing.on_gpus(sharing.kernels), sharing.sliced)
+    present = np.flatnonzero(np.bincount(sharing.uses))
+    measured |= USES.of(
+        use=present,
+        busy_ns=by_lane(sharing.running, uses)[present],
+        queued_ns=behind_any[present],
+        sliced_ns=by_lane(sharing.kernels, uses, sliced_ns)[present],
+    )
+    return measured | _measure_breakdown(a, selected)
 
 
-def gpu_rows(activity: Activity, sharings: list[Sharing], selected: Selected) -> list[Row]:
-    merged, rows = activity.merged, []
-    for gpu, label, sharing in zip(
-        merged.definitions.gpus, gpu_labels(merged), sharings, strict=True
-    ):
-        if not sharing.uses:
-            continue
-        busy_ns = length_ns(sharing.busy)
-        first_to_last = np.array([sharing.busy[0, :1], sharing.busy[1, -1:]])
+def _rims(activity: Activity, spans: Integers) -> Integers:
+    """For each lane of a set, its first start and its last end."""
+    changes = np.diff(activity.lanes(spans[0]), prepend=-1) != 0
+    return np.stack([spans[0, changes], spans[1, np.roll(changes, -1)]])
+
+
+def _measure_breakdown(activity: Activity, selected: Selected) -> Measured:
+    """Compute is the union of all kernels but NCCL's. Communication is what NCCL's kernels add to
+    that, and transfer what copies and memsets add to both."""
+    a, count = activity, len(activity.roster.ranks)
+    times = np.stack([a.start[a.work], a.end[a.work]]).clip(a.start_ns, a.stop_ns)
+    spans, chosen = a.laid_out(a.ranks_of(a.work), times), selected.events[a.work]
+    is_kernel = a.kind[a.work] == Kind.KERNEL
+    compute, nccl, everything = (
+        union(spans[:, chosen & part])
+        for part in (is_kernel & ~a.is_nccl, is_kernel & a.is_nccl, chosen)
+    )
+    rims = _rims(a, everything)
+    ranks = a.lanes(rims[0])
+    sets = {
+        "compute_ns": compute,
+        "nccl_ns": nccl,
+        "exposed_ns": without(nccl, compute),
+        "busy_ns": everything,
+    }
+    lengths = {key: sums(a.lanes(it[0]), count, it[1] - it[0])[ranks] for key, it in sets.items()}
+    return BREAKDOWN.of(rank=ranks, first_ns=a.times(rims[0]), last_ns=a.times(rims[1]), **lengths)
+
+
+def ranks_by_gpu(whole: Whole, uses: Integers) -> dict[int, list[int]]:
+    roster, found = whole.roster, defaultdict(set)
+    ranks = roster.ranks[roster.rank_of_process[roster.process_of_use[uses]]]
+    for gpu, rank in zip(roster.gpu_of_use[uses].tolist(), ranks.tolist(), strict=True):
+        found[gpu].add(rank)
+    return {gpu: sorted(ranks) for gpu, ranks in found.items()}
+
+
+def gpu_rows(whole: Whole) -> list[Row]:
+    slices, busy = whole.figures[SELECTED], whole.figures[GPUS]
+    skipped_ns = slices["start_ns"] - np.cumsum(slices["selected_ns"]) + slices["selected_ns"]
+    first, last = (
+        busy[it] - skipped_ns[np.searchsorted(slices["start_ns"], busy[it], side="right") - 1]
+        for it in ("first_ns", "last_ns")
+    )
+    figures = {it["gpu"]: it for it in Frame(**busy.columns, span_ns=last - first).rows()}
+    rows = []
+    for number, ranks in ranks_by_gpu(whole, whole.figures[USES]["use"]).items():
+        gpu, own = whole.merged.definitions.gpus[number], figures.get(number, Counter())
         timed = {
-            "busy_share": busy_ns / max(length_ns(selected.times), 1),
-            "idle_ns": length_ns(intersection(first_to_last, selected.times)) - busy_ns,
-            "contended_ns": length_ns(sharing.contended),
+            "busy_share": own["busy_ns"] / max(whole.selected_ns, 1),
+            "idle_ns": own["span_ns"] - own["busy_ns"],
+            "contended_ns": own["contended_ns"],
         }
-        ranks = sorted({merged.processes[process].rank or 0 for process in sharing.uses})
-        facts = {
-            "gpu": label,
+        facts: Row = {
+            "gpu": whole.gpu_labels[number],
             "model": gpu.name,
             "host": gpu.host,
             "uuid": gpu.uuid,
-            "ranks": ranks,
+        }
+        facts |= {"ranks": ranks, "busy_ns": own["busy_ns"]}
+        rows.append(facts | (timed if whole.roster.timed_on_gpu[number] else dict.fromkeys(timed)))
+    return rows
+
+
+def sharing_rows(whole: Whole) -> list[Row]:
+    """Each process's part of each GPU's busy time, and behind whom its work queued."""
+    roster = whole.roster
+    ranks = roster.ranks[roster.rank_of_process[roster.process_of_use]].tolist()
+    busy_ns = {it["gpu"]: it["busy_ns"] for it in whole.figures[GPUS].rows()}
+    behind: dict[int, Counter[int]] = defaultdict(Counter)
+    for it in whole.figures[BEHIND].rows():
+        behind[it["use"]][ranks[it["other"]]] += it["ns"]
+    rows = []
+    for own in whole.figures[USES].rows():
+        use = own["use"]
+        gpu, ahead = int(roster.gpu_of_use[use]), behind[use].most_common() if use in behind else []
+        timed = {
+            "queued_ns": own["queued_ns"],
+            "sliced_ns": own["sliced_ns"],
+            "most_behind": ahead[0][0] if ahead else None,
+            "behind_ranks": [rank for rank, _ in ahead],
+            "behind_ns": [ns for _, ns in ahead],
         }
         rows.append(
-            facts | {"busy_ns": busy_ns} | (timed if sharing.timed else dict.fromkeys(timed))
+            {"gpu": whole.gpu_labels[gpu], "rank": ranks[use], "busy_ns": own["busy_ns"]}
+            | {"share": own["busy_ns"] / max(busy_ns.get(gpu, 0), 1)}
+            | (timed if roster.timed_on_gpu[gpu] else dict.fromkeys(timed))
         )
     return rows
 
 
-def sharing_rows(activity: Activity, sharings: list[Sharing]) -> list[Row]:
-    """Each process's part of each GPU's busy time, and behind whom its work queued."""
-    processes, rows = activity.merged.processes, []
-    for label, sharing in zip(gpu_labels(activity.merged), sharings, strict=True):
-        for process, use in sharing.uses.items():
-            others = {it: other.running for it, other in sharing.uses.items() if it != process}
-            behind: dict[int, int] = defaultdict(int)
-            for other, running in others.items():
-                behind[processes[other].rank or 0] += int(overlap_ns(use.queued, running).sum())
-            ahead = sorted((it for it in behind if behind[it]), key=lambda it: -behind[it])
-            timed = {
-                "queued_ns": length_ns(intersection(use.queued, union(*others.values()))),
-                "sliced_ns": length_ns(intersection(use.kernels, sharing.sliced)),
-                "most_behind": ahead[0] if ahead else None,
-                "behind_ranks": ahead,
-                "behind_ns": [behind[rank] for rank in ahead],
-            }
-            busy_ns = length_ns(use.running)
-            rows.append(
-                {"gpu": label, "rank": processes[process].rank, "busy_ns": busy_ns}
-                | {"share": busy_ns / max(length_ns(sharing.busy), 1)}
-                | (timed if sharing.timed else dict.fromkeys(timed))
-            )
-    return rows
-
-
-def breakdown_rows(activity: Activity, selected: Selected) -> list[Row]:
-    """Divides each rank's time from its first GPU work to its last.
-
-    Compute is the union of all kernels but NCCL's. Communication is what NCCL's kernels add to
-    that, and transfer what copies and memsets add to both.
-    """
-    a, count = activity, len(activity.ranks)
-    chosen = np.ones(len(a.work), np.bool_) if selected.events is None else selected.events[a.work]
-    is_kernel = a.kind[a.work] == Kind.KERNEL
-    compute, nccl, everything = (
-        union(a.spans(a.work[chosen & part], a.rank_of_track))
-        for part in (is_kernel & ~a.is_nccl, is_kernel & a.is_nccl, chosen)
-    )
-
-    def by_rank(spans: Integers) -> list[int]:
-        edges = np.searchsorted(spans[0], np.arange(count + 1) * a.span_ns)
-        return np.diff(np.append(0, np.cumsum(spans[1] - spans[0]))[edges]).tolist()
-
-    lanes = a.lanes(everything[0])
-    changes = np.diff(lanes, prepend=-1) != 0
-    spans = np.stack([everything[0, changes], everything[1, np.roll(changes, -1)]])
-    figures = (spans, compute, nccl, without(nccl, compute), everything)
-    timed = all(process.timed for process in a.merged.processes)
+def breakdown_rows(whole: Whole) -> list[Row]:
+    """Divides each rank's time from its first GPU work to its last."""
+    timed, ranks = whole.roster.timed, whole.roster.ranks.tolist()
     return [
         {
-            "rank": rank,
-            "span_ns": span if timed else None,
-            "compute_ns": computing,
-            "communication_ns": exposed,
-            "transfer_ns": busy - computing - exposed,
-            "idle_ns": span - busy if timed else None,
-            "overlap_share": 1 - exposed / communicating if communicating and timed else None,
+            "rank": ranks[it["rank"]],
+            "span_ns": it["last_ns"] - it["first_ns"] if timed else None,
+            "compute_ns": it["compute_ns"],
+            "communication_ns": it["exposed_ns"],
+            "transfer_ns": it["busy_ns"] - it["compute_ns"] - it["exposed_ns"],
+            "idle_ns": it["last_ns"] - it["first_ns"] - it["busy_ns"] if timed else None,
+            "overlap_share": 1 - it["exposed_ns"] / it["nccl_ns"]
+            if it["nccl_ns"] and timed
+            else None,
         }
-        for rank, span, computing, communicating, exposed, busy in zip(
-            a.ranks.tolist(), *map(by_rank, figures), strict=True
-        )
-        if span
+        for it in whole.figures[BREAKDOWN].rows()
     ]

@@ -1,5 +1,7 @@
 """Arithmetic on time intervals, held as two rows: starts and ends. A set is disjoint and sorted."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mpitrace.events import Integers
@@ -77,6 +79,19 @@ def overlap_ns(intervals: Integers, others: Integers) -> Integers:
     begun = np.searchsorted(others[0], intervals, side="right")
     covered = before[begun] - (np.append(-FAR_NS, others[1])[begun] - intervals).clip(min=0)
     return covered[1] - covered[0]
+
+
+def overlaps_by_class(
+    intervals: Integers, others: Integers, classes: Integers
+) -> Iterator[tuple[int, Integers]]:
+    """Like `overlap_ns` for the members of a set that are in each class, but searching once."""
+    begun = np.searchsorted(others[0], intervals, side="right")
+    beyond = (np.append(-FAR_NS, others[1])[begun] - intervals).clip(min=0)
+    for number in np.unique(classes).tolist():
+        own = classes == number
+        covered = np.append(0, np.cumsum((others[1] - others[0]) * own))[begun]
+        covered -= beyond * np.append(False, own)[begun]
+        yield number, covered[1] - covered[0]
 
 
 def contains(intervals: Integers, times: Integers) -> Integers:

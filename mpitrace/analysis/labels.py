@@ -36,18 +36,30 @@ _WITHOUT_EVENT = {
 def label_numbers(activity: Activity, rows: Integers, moments: Integers) -> Integers:
     """Equal for events of one kind and name; a row of -1 is a laid-out moment without an event."""
     tracks = activity.lanes(moments)
-    starts = np.array([process.start_ns for process in activity.merged.processes])
-    kinds = activity.kind[rows].astype(np.int64)
-    keys = np.where(kinds == Kind.COPY, activity.variant[rows], activity.name[rows])
-    empty = np.where(activity.gpu_of_track[tracks] == ABSENT, HOST_WORK, LAUNCH)
-    empty[activity.times(moments) < starts[activity.process_of_track[tracks]]] = UNRECORDED
-    return np.where(rows == ABSENT, empty * _KINDS, keys.astype(np.int64) * _KINDS + kinds)
+    roster = activity.roster
+    numbers = np.where(roster.gpu_of_track[tracks] == ABSENT, HOST_WORK, LAUNCH) * _KINDS
+    starts = roster.start_of_process[roster.process_of_track[tracks]]
+    numbers[activity.times(moments) < starts] = UNRECORDED * _KINDS
+    numbers[rows != ABSENT] = event_labels(activity, rows[rows != ABSENT])
+    return numbers
 
 
-def label_of(activity: Activity, number: int) -> Label:
+def event_labels(activity: Activity, rows: Integers) -> Integers:
+    kinds = activity.kind[rows]
+    return (
+        np.where(kinds == Kind.COPY, activity.variant[rows], activity.name[rows]) * _KINDS + kinds
+    )
+
+
+def kinds_of(labels: Integers) -> Integers:
+    """0 for time without an event."""
+    return labels % _KINDS
+
+
+def label_of(names: list[str], number: int) -> Label:
     key, kind = divmod(number, _KINDS)
     if not kind:
         return _WITHOUT_EVENT[key]
     if kind == Kind.COPY:
         return Label("copy", Direction(key).name if key else "unknown")
-    return Label(_KIND_NAMES.get(Kind(kind), Kind(kind).name.lower()), activity.names[key])
+    return Label(_KIND_NAMES.get(Kind(kind), Kind(kind).name.lower()), names[key])

@@ -1,30 +1,54 @@
 """What happened inside each range and stage, with GPU work charged to where it was launched."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mpitrace.analysis.activity import Activity
-from mpitrace.analysis.intervals import length_ns
-from mpitrace.analysis.selection import Selected
-from mpitrace.analysis.totals import TOTAL, across_ranks
+from mpitrace.analysis.figures import Figure, Measured
+from mpitrace.analysis.selected import Selected
+from mpitrace.analysis.totals import TOTAL, TOTALS, across_ranks
+from mpitrace.analysis.whole import Whole
 from mpitrace.events import Integers, Mask
-from mpitrace.grouping import group_ids, maxima, sums
+from mpitrace.frames import Frame
 from mpitrace.layout import ABSENT, Direction, Flag, Kind, Operation
 from mpitrace.store.merged_file import Row
 
 REDUCTIONS = r"(?i)^MPI_I?(allreduce|reduce|scan|exscan)"
 
 
-def range_rows(activity: Activity, selected: Selected, stages: bool) -> list[Row]:
+#: What the ranges hold. Those that lie in several slices keep their `row` until all have spoken.
+RANGES = Figure("ranges", ("name", "rank", "row"), most=("last_ns",))
+STAGES = replace(RANGES, name="stages")
+_HELD = (
+    "gpu_ns",
+    "messages",
+    "message_bytes",
+    "reductions",
+    "flops",
+    "htod_copies",
+    "htod_bytes",
+    "dtoh_copies",
+    "dtoh_bytes",
+)
+
+
+def measure_ranges(activity: Activity, selected: Selected) -> Measured:
+    chosen = activity.of_kind(Kind.RANGE) & selected.events
+    stages = chosen & (activity.flags & int(Flag.STAGE) != 0)
+    measured = {}
+    for figure, rows, lanes in (
+        (RANGES, np.flatnonzero(chosen), activity.roster.tracks),
+        (STAGES, np.flatnonzero(stages), activity.roster.process_of_track),
+    ):
+        if len(rows):
+            measured[figure] = figure.folded(_contents(activity, rows, lanes))
+    return measured
+
+
+def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Frame:
     """A range holds what its own thread did in it, inner ranges included; a stage, any thread."""
-    a = activity
-    chosen = a.kind == Kind.RANGE
-    if stages and chosen.any():
-        chosen &= a.flags & Flag.STAGE != 0
-    rows = np.flatnonzero(chosen if selected.events is None else chosen & selected.events)
-    if not len(rows):
-        return []
-    lane_of_track = a.process_of_track if stages else np.arange(len(a.process_of_track))
-    spans, (ids, count) = a.spans(rows, lane_of_track), group_ids(a.name[rows])
+    a, spans = activity, activity.spans(rows, lane_of_track)
 
     def inside(events: Integers) -> tuple[Integers, Integers]:
         """The order of these events in time, and which of them each range holds."""
@@ -36,74 +60,99 @@ def range_rows(activity: Activity, selected: Selected, stages: bool) -> list[Row
         before = np.append(0, np.cumsum(values[places[0]]))
         return before[places[1][1]] - before[places[1][0]]
 
-    work = a.work[a.launch != ABSENT]
-    launches = inside(a.launch[a.launch != ABSENT])
-    is_mpi = (a.kind == Kind.MPI) | (a.kind == Kind.MPI_PART)
-    sends = np.flatnonzero(is_mpi & (a.variant == Operation.SEND))
-    reductions = np.flatnonzero(a.named(REDUCTIONS, Kind.MPI) & (a.variant != Operation.NONE))
-    counted = np.flatnonzero((a.kind == Kind.RANGE) & (a.flags & Flag.FLOPS != 0))
-    sent = inside(sends)
-    each = {
-        "gpu_ns": held(launches, a.end[work] - a.start[work]),
-        "messages": np.diff(sent[1], axis=0)[0],
-        "message_bytes": held(sent, a.bytes[sends].clip(min=0)),
-        "reductions": np.diff(inside(reductions)[1], axis=0)[0],
+    launched = (a.launch != ABSENT) & a.owned[a.work]
+    work, launches = a.work[launched], inside(a.launch[launched])
+    is_send = a.of_kind(Kind.MPI, Kind.MPI_PART) & (a.variant == int(Operation.SEND))
+    sends = np.flatnonzero(is_send & a.owned)
+    reductions = a.named(REDUCTIONS, Kind.MPI) & (a.variant != int(Operation.NONE)) & a.owned
+    stating = np.flatnonzero(a.of_kind(Kind.RANGE) & (a.flags & int(Flag.FLOPS) != 0))
+    sent, owned = inside(sends), a.owned[rows]
+    each = Frame(
+        name=a.name[rows],
+        rank=a.ranks_of(rows),
+        row=np.where(owned & (a.end[rows] < a.stop_ns), ABSENT, a.row[rows]),
+        count=owned.astype(np.int64),
+        start_ns=a.start[rows] * owned,
+        total_ns=(a.end[rows] - a.start[rows]) * owned,
+        gpu_ns=held(launches, a.end[work] - a.start[work]),
+        messages=np.diff(sent[1], axis=0)[0],
+        message_bytes=held(sent, a.bytes[sends].clip(min=0)),
+        reductions=np.diff(inside(np.flatnonzero(reductions))[1], axis=0)[0],
         # A range's own figure stands for those of the ranges inside it.
-        "flops": np.where(
+        flops=np.where(
             a.flags[rows] & Flag.FLOPS != 0,
-            a.bytes[rows],
-            held(inside(counted), _outermost(a, counted)),
+            a.bytes[rows] * owned,
+            held(inside(stating), _outermost(a, stating) * a.owned[stating]),
         ),
-    }
+        last_ns=np.zeros(len(rows), np.int64),
+    )
     for direction in (Direction.HtoD, Direction.DtoH):
         copies = (a.kind[work] == Kind.COPY) & (a.variant[work] == direction)
         each[f"{direction.name.lower()}_copies"] = held(launches, copies)
         each[f"{direction.name.lower()}_bytes"] = held(launches, copies * a.bytes[work].clip(min=0))
-    totals = {key: sums(ids, count, values).tolist() for key, values in each.items()}
-
-    # Rates are over all ranks, by the time of the slowest.
-    host_ns, gpu_ns = a.end[rows] - a.start[rows], each["gpu_ns"]
-    whole_ns = host_ns.copy()
-    if len(work) and (flopping := np.flatnonzero((each["flops"] > 0) & (gpu_ns > 0))).size:
+    crossing = each["row"] != ABSENT
+    if (timed := np.flatnonzero(((each["flops"] > 0) | crossing) & (each["gpu_ns"] > 0))).size:
         ends = np.append(a.end[work][launches[0]], 0)
-        last_ns = np.maximum.reduceat(ends, launches[1][:, flopping].T.ravel())[::2]
-        until_ns = np.maximum(last_ns, a.end[rows[flopping]]) - a.start[rows[flopping]]
-        whole_ns[flopping] = np.maximum(until_ns, gpu_ns[flopping])
-    by_rank, groups = group_ids(ids, a.rank_of_track[a.track[rows]])
-    owners = maxima(by_rank, groups, ids)
-    slowest, slowest_gpu = (
-        maxima(owners, count, sums(by_rank, groups, it)) for it in (whole_ns, gpu_ns)
-    )
+        each["last_ns"][timed] = np.maximum.reduceat(ends, launches[1][:, timed].T.ravel())[::2]
+    each["whole_ns"] = _whole_ns(each) * ~crossing
+    each["start_ns"] *= crossing
+    return each
 
-    spread = np.zeros(groups, TOTAL)
-    spread["kind"], spread["key"] = Kind.RANGE, owners
-    spread["rank"] = a.ranks[maxima(by_rank, groups, a.rank_of_track[a.track[rows]])]
-    spread["count"], spread["total_ns"] = np.bincount(by_rank), sums(by_rank, groups, host_ns)
-    names, ranks = maxima(ids, count, a.name[rows]), int(selected.ranks.sum())
-    sources = {source for process in a.merged.processes for source in process.sources}
-    unsized = (a.bytes[work][a.kind[work] == Kind.COPY] == ABSENT).any()
+
+def _whole_ns(each: Frame) -> Integers:
+    """For a rate of flops: until the range and its GPU work have both ended."""
+    until_ns = np.maximum.reduce(
+        [each["last_ns"] - each["start_ns"], each["total_ns"], each["gpu_ns"]]
+    )
+    return np.where((each["flops"] > 0) & (each["gpu_ns"] > 0), until_ns, each["total_ns"])
+
+
+def range_rows(whole: Whole, figure: Figure) -> list[Row]:
+    if figure not in whole.figures:
+        return []
+    each, absent = Frame(**whole.figures[figure].columns), _absent_keys(whole)
+    ranks, count = whole.roster.ranks, int(whole.ranks.sum())
+    each["whole_ns"] = np.where(each["row"] == ABSENT, each["whole_ns"], _whole_ns(each))
+    by_rank = each.folded("name", "rank")
+    # Rates are over all ranks, by the time of the slowest.
+    slowest = by_rank.only("name", "whole_ns", "gpu_ns").folded("name", most=("whole_ns", "gpu_ns"))
+    held = {it["name"]: it for it in by_rank.only("name", *_HELD).folded("name").rows()}
+    slowest_ns = {it["name"]: (it["whole_ns"], it["gpu_ns"]) for it in slowest.rows()}
+    spread = np.zeros(len(by_rank), TOTAL)
+    spread["kind"], spread["key"], spread["rank"] = (
+        Kind.RANGE,
+        by_rank["name"],
+        ranks[by_rank["rank"]],
+    )
+    spread["count"], spread["total_ns"] = by_rank["count"], by_rank["total_ns"]
+    result = []
+    for total, row in across_ranks(spread, Kind.RANGE, count):
+        name = int(total["key"])
+        row = {"name": None, **row} | held[name] | {"name": whole.roster.names[name]}
+        flops, messages, (whole_ns, gpu_ns) = row["flops"], row["messages"], slowest_ns[name]
+        row |= {
+            "share": row["total_ns"] / max(count * whole.selected_ns, 1),
+            "run_share": row["total_ns"] / max(count * whole.roster.run_ns, 1),
+            "mean_message_bytes": round(row["message_bytes"] / messages) if messages else None,
+            "flops": flops or None,
+            "flops_per_s": flops * 1e9 / whole_ns if flops and whole_ns else None,
+            "gpu_flops_per_s": flops * 1e9 / gpu_ns if flops and gpu_ns else None,
+        }
+        result.append(row | dict.fromkeys(absent))
+    return result
+
+
+def _absent_keys(whole: Whole) -> list[str]:
+    sources = {source for process in whole.merged.processes for source in process.sources}
+    totals = whole.figures[TOTALS]
+    unsized = totals["unsized"][totals["kind"] == Kind.COPY].any()
     absent = ["messages", "message_bytes", "mean_message_bytes", "reductions"] * (
         "mpi" not in sources
     )
     absent += ["htod_bytes", "dtoh_bytes"] * bool(unsized)
-    absent += [key for key in each if key[:4] in ("gpu_", "htod", "dtoh")] * ("cuda" not in sources)
-    result = []
-    for total, row in across_ranks(spread, Kind.RANGE, ranks):
-        at = int(total["key"])
-        row = {"name": a.names[names[at]], **row} | {key: it[at] for key, it in totals.items()}
-        flops, messages = row["flops"], row["messages"]
-        row |= {
-            "share": row["total_ns"] / max(ranks * length_ns(selected.times), 1),
-            "run_share": row["total_ns"] / max(ranks * a.merged.run.duration_ns, 1),
-            "mean_message_bytes": round(row["message_bytes"] / messages) if messages else None,
-            "flops": flops or None,
-            "flops_per_s": flops * 1e9 / int(slowest[at]) if flops and slowest[at] else None,
-            "gpu_flops_per_s": flops * 1e9 / int(slowest_gpu[at])
-            if flops and slowest_gpu[at]
-            else None,
-        }
-        result.append(row | dict.fromkeys(absent))
-    return result
+    return absent + [key for key in _HELD if key[:4] in ("gpu_", "htod", "dtoh")] * (
+        "cuda" not in sources
+    )
 
 
 def _outermost(activity: Activity, rows: Integers) -> Integers:

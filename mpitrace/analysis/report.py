@@ -1,96 +1,205 @@
-"""Runs every analysis over a trace, or over a selection from it."""
+"""Runs every analysis over a trace, or over a selection from it, a slice of time at a time.
 
-from functools import cached_property
+Three passes go over the slices. The first finds their waits. The second follows those back from
+the run's end, to learn where the critical path enters each slice. The third measures.
+"""
+
+from pathlib import Path
 from typing import NamedTuple
 
-from mpitrace.analysis import gpu_use, wait_tables
-from mpitrace.analysis.activity import Activity
-from mpitrace.analysis.critical_path import Pieces, critical_path, pieces_of
-from mpitrace.analysis.findings import find
-from mpitrace.analysis.ranges import range_rows
-from mpitrace.analysis.selection import EVERYTHING, Selection, select
-from mpitrace.analysis.summary import summarise
-from mpitrace.analysis.views import VIEWS
-from mpitrace.analysis.waits import find_waits
-from mpitrace.events import Table
-from mpitrace.layout import Wait
-from mpitrace.store.merged_file import MergedFile, Row
+import numpy as np
 
-#: The tables that need most memory come first, before the others have cached anything.
-TABLES = tuple(
-    dict.fromkeys(
-        ["wait", "path", "findings", "minor_findings", "efficiency", "kernel_by_rank", *VIEWS]
-    )
+from mpitrace.analysis import gpu_use, intervals, ranges, wait_tables
+from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.critical_path import Walk, pieces_of
+from mpitrace.analysis.figures import Figures, Measured
+from mpitrace.analysis.findings import findings_tables, measure_findings
+from mpitrace.analysis.findings.marks import Marking
+from mpitrace.analysis.roster import Roster
+from mpitrace.analysis.selected import (
+    CARRIED,
+    check_stage,
+    chosen_ranks,
+    measure_range_names,
+    select,
 )
+from mpitrace.analysis.selection import EVERYTHING, Selection
+from mpitrace.analysis.slicing import Edges, Slice, slice_trace
+from mpitrace.analysis.summary import measure_summary, summary_tables
+from mpitrace.analysis.survey import Survey, measure_survey, survey_of
+from mpitrace.analysis.waits import find_waits, settled
+from mpitrace.analysis.whole import SELECTED, Whole, measure_lengths
+from mpitrace.events import STRETCH, WAIT, Integers
+from mpitrace.frames import Frame
+from mpitrace.layout import Wait
+from mpitrace.parallel import pieces
+from mpitrace.parallel.shelves import Scattered, Shelf, Stored
+from mpitrace.parallel.workers import Workers
+from mpitrace.progress import Step
+from mpitrace.store import hdf5
+from mpitrace.store.by_process import Order, write_by_process
+from mpitrace.store.chunks import TableWriter
+from mpitrace.store.merged_file import MergedFile, Row, open_merged
+
+Tables = dict[str, list[Row]]
+
+
+class _Shared(NamedTuple):
+    roster: Roster
+    selection: Selection
+    edges: Edges
+    #: Where each piece of the events begins, laid out by process.
+    piece_starts: Integers
+    found_waits: Shelf
+    carried: Shelf
+    settled_waits: Shelf
+
+
+class _Task(NamedTuple):
+    piece: Slice
+    waits: Stored
+    carried: Stored
+    #: Where the critical path is at the slice's end.
+    last_track: int
 
 
 class Analysis:
-    """Computes each table when it is asked for."""
+    def __init__(self, merged: MergedFile, selection: Selection, workers: Workers) -> None:
+        """Reads the trace, which the passes then no longer need."""
+        self._merged, self._selection, self._workers = merged, selection, workers
+        roster = self.roster = Roster(merged)
+        selection.check(roster.ranks.tolist(), roster.run_ns)
+        self._sliced = slice_trace(merged, roster, workers)
+        self.pieces = pieces.pieces_of(roster.offsets)
+        owners = np.array([piece.processes.start for piece in self.pieces])
+        starts = self._sliced.piece_starts * (np.diff(owners, prepend=-1) == 0)
+        shelves = map(workers.shelf, (WAIT, CARRIED, WAIT))
+        self._shared = _Shared(
+            roster, selection, self._sliced.edges, owners * roster.span_ns + starts, *shelves
+        )
 
-    def __init__(self, merged: MergedFile, selection: Selection = EVERYTHING) -> None:
-        self._activity = Activity(merged)
-        self.selected = select(self._activity, selection)
+    def tables(self, path: TableWriter | None = None, waits: Shelf | None = None) -> Tables:
+        """Also writes the critical path, and files the waits by piece, if told where."""
+        survey, found, carried = self._survey()
+        slices, tasks, track = self._sliced.slices, [], survey.last_track
+        self.filed_waits: list[Scattered] = []
+        backwards = list(zip(slices, found, carried, strict=True))[::-1]
+        results = self._workers.map(Step.TRACE_PATH, _settle, (self._shared, waits), backwards)
+        for (piece, _, rows), (stored, filed, exits) in zip(backwards, results, strict=True):
+            tasks.append(_Task(piece, stored, rows, track))
+            self.filed_waits += filed
+            track = exits.get(track, track)
+        self._shared.found_waits.clear()
 
-    @cached_property
-    def waits(self) -> Table:
-        return find_waits(self._activity)
+        figures, shared = Figures(), (self._shared, survey)
+        for measured, stretches in self._workers.map(Step.ANALYSE, _measure, shared, tasks[::-1]):
+            figures.add(measured)
+            if path:
+                path.append(stretches)
+        slices[0].events.shelf.clear()
+        ranks = chosen_ranks(self.roster, self._selection)
+        whole = Whole(self._merged, self.roster, figures, ranks, self._selection != EVERYTHING)
+        return {
+            **summary_tables(whole),
+            **findings_tables(whole, survey),
+            "range": ranges.range_rows(whole, ranges.RANGES),
+            "stage": ranges.range_rows(whole, ranges.STAGES),
+            "gpu": gpu_use.gpu_rows(whole),
+            "sharing": gpu_use.sharing_rows(whole),
+            "breakdown": gpu_use.breakdown_rows(whole),
+            "wait": wait_tables.wait_rows(whole),
+            "path": wait_tables.path_rows(whole),
+            "efficiency": wait_tables.efficiency_rows(whole),
+        }
 
-    @cached_property
-    def path(self) -> Table:
-        return critical_path(self._activity, self.waits)
-
-    @cached_property
-    def _pieces(self) -> Pieces:
-        return pieces_of(self._activity, self.path)
-
-    @cached_property
-    def _sharings(self) -> list[gpu_use.Sharing]:
-        return gpu_use.sharings_of(self._activity, self.selected)
-
-    @cached_property
-    def _totals(self) -> dict[str, list[Row]]:
-        return summarise(self._activity, self.selected)
-
-    @cached_property
-    def _findings(self) -> dict[str, list[Row]]:
-        activity, sharings = self._activity, self._sharings
-        if self.selected.events is not None:
-            # A rank's work queues behind other ranks' whether or not those are selected.
-            sharings = gpu_use.sharings_of(activity, select(activity, EVERYTHING))
-        return find(activity, self.waits, self.path, self._pieces, sharings, self.selected)
-
-    def table(self, name: str) -> list[Row]:
-        activity, selected = self._activity, self.selected
-        match name:
-            case "range" | "stage":
-                return range_rows(activity, selected, stages=name == "stage")
-            case "gpu":
-                return gpu_use.gpu_rows(activity, self._sharings, selected)
-            case "sharing":
-                return gpu_use.sharing_rows(activity, self._sharings)
-            case "breakdown":
-                return gpu_use.breakdown_rows(activity, selected)
-            case "wait":
-                return wait_tables.wait_rows(activity, self.waits, selected)
-            case "path":
-                return wait_tables.path_rows(activity, self._pieces, selected)
-            case "efficiency":
-                return wait_tables.efficiency_rows(activity, selected)
-            case "findings" | "minor_findings":
-                return self._findings[name]
-        return self._totals[name]
-
-
-class Report(NamedTuple):
-    tables: dict[str, list[Row]]
-    waits: Table
-    critical_path: Table
+    def _survey(self) -> tuple[Survey, list[Stored], list[Stored]]:
+        """Also gives each slice's waits, and the selected events that last into it."""
+        shared, slices, figures, waits, carried = (
+            self._shared,
+            self._sliced.slices,
+            Figures(),
+            [],
+            [],
+        )
+        for measured, found, rows in self._workers.map(Step.SURVEY, _survey, shared, slices):
+            figures.add(measured)
+            waits.append(found)
+            carried += rows
+        slices[0].holds.shelf.clear()
+        check_stage(self.roster, self._selection.stage, figures)
+        return (
+            survey_of(self._merged, self.roster, figures),
+            shared.found_waits.gather(waits, len(slices)),
+            shared.carried.gather(carried, len(slices)),
+        )
 
 
-def report(merged: MergedFile) -> Report:
-    """Everything that merged.h5 stores about the whole run."""
-    analysis = Analysis(merged)
-    tables = {name: analysis.table(name) for name in TABLES}
-    return Report(
-        tables, analysis.waits.compress(analysis.waits["kind"] <= Wait.GPU), analysis.path
-    )
+def write_report(path: Path, workers: Workers) -> None:
+    """Adds the whole run's tables, waits and critical path to a merged file."""
+    merged = open_merged(path)
+    analysis, waits = Analysis(merged, EVERYTHING, workers), workers.shelf(WAIT)
+    merged.close()  # Its documents stay known.
+    with hdf5.extend(path) as file:
+        critical_path = TableWriter(file, "critical_path", STRETCH)
+        for view, rows in analysis.tables(critical_path, waits).items():
+            hdf5.write_document(file, f"summaries/{view}", rows)
+        critical_path.finish()
+        order = Order("waits", "track", "start_ns", analysis.roster.process_of_track)
+        by_piece = waits.gather(analysis.filed_waits[::-1], len(analysis.pieces))
+        write_by_process(file, workers, Step.WRITE_WAITS, order, analysis.pieces, by_piece)
+
+
+def _survey(shared: _Shared, piece: Slice) -> tuple[Measured, Scattered, list[Scattered]]:
+    a = Activity(shared.roster, piece)
+    waits = find_waits(a, piece.holds.read())
+    found = shared.edges.scatter(shared.found_waits, waits, waits["start_ns"], waits["end_ns"])
+    if shared.selection.stage is None:
+        return measure_survey(a), found, []
+    rows = np.flatnonzero(select(a, shared.selection).counted & (a.end >= a.stop_ns))
+    onwards = np.full(len(rows), a.stop_ns), a.end[rows]
+    carried = shared.edges.scatter(shared.carried, Frame(row=a.row[rows]), *onwards)
+    return measure_survey(a) | measure_range_names(a), found, [carried]
+
+
+def _settle(
+    context: tuple[_Shared, Shelf | None], task: tuple[Slice, Stored, Stored]
+) -> tuple[Stored, list[Scattered], dict[int, int]]:
+    (shared, by_piece), (piece, found, _) = context, task
+    roster = shared.roster
+    waits, filed = settled(roster, found.read()), []
+    if by_piece:
+        starts = waits["start_ns"]
+        kept = (
+            (waits["kind"] <= int(Wait.GPU)) & (starts >= piece.start_ns) & (starts < piece.stop_ns)
+        )
+        rows = np.flatnonzero(kept)
+        moments = roster.process_of_track[waits["track"][rows]] * roster.span_ns + starts[rows]
+        owners = np.searchsorted(shared.piece_starts, moments, side="right") - 1
+        filed.append(by_piece.scatter(waits, owners, rows))
+    exits = Walk(roster, waits, piece.start_ns, piece.stop_ns).exits()
+    return shared.settled_waits.put(waits), filed, exits
+
+
+def _measure(context: tuple[_Shared, Survey], task: _Task) -> tuple[Measured, Frame]:
+    (shared, survey), selection = context, context[0].selection
+    a, waits = Activity(shared.roster, task.piece), task.waits.read()
+    selected = select(a, selection, task.carried)
+    path = Walk(a.roster, waits, a.start_ns, a.stop_ns).path(task.last_track)
+    on_path = pieces_of(a, path)
+    # From here on, only a wait's part in this slice counts.
+    waits = waits.compress((waits["end_ns"] > a.start_ns) & (waits["start_ns"] < a.stop_ns))
+    working = intervals.intersection(selected.times, intervals.between(*survey.working_ns))
+    marking = Marking(a, on_path, working, survey.settled_ns)
+    sharing = everyones = gpu_use.Sharing(a, selected.events, selected.times)
+    if selection != EVERYTHING:  # Work queues behind other ranks', selected or not.
+        everyones = gpu_use.Sharing(a, np.ones(len(a.row), np.bool_), a.bounds)
+    return {
+        **measure_lengths(SELECTED, a.start_ns, selected_ns=selected.times),
+        **measure_summary(a, selected),
+        **ranges.measure_ranges(a, selected),
+        **gpu_use.measure_gpus(a, sharing, selected),
+        **wait_tables.measure_waits(a, waits, selected, (selection.window_ns or (0, 0))[0]),
+        **wait_tables.measure_path(a, on_path, selected),
+        **wait_tables.measure_efficiency(a, working, marking.window),
+        **measure_findings(marking, waits, everyones, survey),
+    }, path

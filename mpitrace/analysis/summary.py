@@ -6,34 +6,56 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from mpitrace.analysis.activity import Activity
+from mpitrace.analysis.figures import Figure, Measured
 from mpitrace.analysis.names import short_name
-from mpitrace.analysis.selection import Selected
-from mpitrace.analysis.totals import TOTAL, across_ranks, further_polls, summed_by, totals_of
-from mpitrace.events import Integers, Table, joined
-from mpitrace.grouping import a_row_of_each, group_ids, rows_by_group, sums
+from mpitrace.analysis.selected import Selected
+from mpitrace.analysis.totals import FIGURES, TOTAL, TOTALS, across_ranks, measure_totals, summed_by
+from mpitrace.analysis.whole import Whole
+from mpitrace.events import Integers, Table
+from mpitrace.frames import Frame
+from mpitrace.grouping import group_ids, rows_by_group
 from mpitrace.layout import ABSENT, Direction, Kind
 from mpitrace.model import Process, Shape
 from mpitrace.store.merged_file import MergedFile, Row
 
 CHARTED_KERNELS = 12
-#: Small enough for the CPU's cache.
-BATCH_ROWS = 1 << 16
+
+SHAPES = Figure("launch shapes", ("name", "shape"))
+#: The time of GPU work that MPI launched, under the work's kind and key and the call's.
+BY_MPI = Figure("launched by MPI", ("kind", "key"))
 
 
-def summarise(activity: Activity, selected: Selected) -> dict[str, list[Row]]:
-    merged, names = activity.merged, activity.names
-    chosen, polls, kernels = selected.events, activity.polls, activity.shapes
-    if chosen is not None:
-        polls, kernels = polls[:, chosen[polls[0]]], kernels[:, chosen[kernels[0]]]
-    parts = [further_polls(activity, *polls)]
-    for first in range(0, len(activity.kind), BATCH_ROWS):
-        batch = slice(first, first + BATCH_ROWS)
-        parts.append(
-            totals_of(activity, batch if chosen is None else first + np.flatnonzero(chosen[batch]))
-        )
-    totals, ranks = joined(parts, TOTAL), set(activity.ranks[selected.ranks].tolist())
-    shapes = _shape_figures(_launches(activity, *kernels), merged.definitions.shapes)
-    by_mpi = _launched_by_mpi(activity, selected)
+def measure_summary(activity: Activity, selected: Selected) -> Measured:
+    a = activity
+    kernels = np.flatnonzero(a.of_kind(Kind.KERNEL) & selected.counted)
+    shapes = SHAPES.of(
+        name=a.name[kernels],
+        shape=a.extra[kernels],
+        count=np.ones(len(kernels), np.int64),
+        total_ns=a.end[kernels] - a.start[kernels],
+    )
+    chosen = (a.launching_mpi_call != ABSENT) & selected.counted[a.work]
+    work = a.work[chosen]
+    rows = np.append(work, a.launching_mpi_call[chosen])
+    by_mpi = BY_MPI.of(
+        kind=a.kind[rows],
+        key=np.where(a.kind[rows] == Kind.COPY, a.variant[rows], a.name[rows]),
+        total_ns=np.tile(a.end[work] - a.start[work], 2),
+    )
+    return measure_totals(a, selected.counted) | shapes | by_mpi
+
+
+def summary_tables(whole: Whole) -> dict[str, list[Row]]:
+    merged, figures, ranks = (
+        whole.merged,
+        whole.figures,
+        set(whole.roster.ranks[whole.ranks].tolist()),
+    )
+    names, totals = merged.definitions.names, figures[TOTALS].table(TOTAL)
+    shapes = _shape_figures(
+        np.stack([*figures[SHAPES].columns.values()]), merged.definitions.shapes
+    )
+    by_mpi = {(it["kind"], it["key"]): it["total_ns"] for it in figures[BY_MPI].rows()}
 
     def rows(kind: Kind) -> list[tuple[int, np.void, Row]]:
         return [(int(it["key"]), it, row) for it, row in across_ranks(totals, kind, len(ranks))]
@@ -58,15 +80,6 @@ def summarise(activity: Activity, selected: Selected) -> dict[str, list[Row]]:
         "clock": [row for row in _clock_rows(merged) if row["rank"] in ranks],
         "kernel_by_rank": _kernel_by_rank_rows(totals, names),
     }
-
-
-def _launches(activity: Activity, rows: Integers, shapes: Integers) -> Integers:
-    """Four rows: name, shape, count and time."""
-    names = activity.name[rows]
-    ids, count = group_ids(names, shapes)
-    examples = a_row_of_each(ids, count)
-    times = sums(ids, count, activity.end[rows] - activity.start[rows])
-    return np.stack([names[examples], shapes[examples], np.bincount(ids), times])
 
 
 def _shape_figures(launches: Integers, shapes: list[Shape]) -> dict[int, Row]:
@@ -98,22 +111,6 @@ def _shape_figures(launches: Integers, shapes: list[Shape]) -> dict[int, Row]:
     return figures
 
 
-def _launched_by_mpi(activity: Activity, selected: Selected) -> dict[tuple[int, int], int]:
-    """The time of GPU work that MPI launched, under the work's kind and key and the call's."""
-    a = activity
-    chosen = a.launching_mpi_call != ABSENT
-    if selected.events is not None:
-        chosen &= selected.events[a.work]
-    work, calls = a.work[chosen], a.launching_mpi_call[chosen]
-    rows = np.append(work, calls)
-    keys = np.where(a.kind[rows] == Kind.COPY, a.variant[rows], a.name[rows])
-    ids, count = group_ids(a.kind[rows], keys)
-    totals = sums(ids, count, np.tile(a.end[work] - a.start[work], 2)).tolist()
-    examples = a_row_of_each(ids, count)
-    groups = zip(a.kind[rows[examples]].tolist(), keys[examples].tolist(), strict=True)
-    return dict(zip(groups, totals, strict=True))
-
-
 def _bytes_unless_all_unsized(total: np.void) -> int | None:
     return int(total["bytes"]) if total["bytes"] or total["unsized"] < total["count"] else None
 
@@ -131,13 +128,14 @@ def _copy_row(total: np.void, spread: Row) -> Row:
 
 def _rank_rows(processes: list[Process], totals: Table) -> list[Row]:
     """A rank's figures include those of its child processes."""
-    by_kind = {(it["rank"], it["kind"]): it for it in summed_by(totals, "rank", "kind")}
-    copies = summed_by(totals[totals["kind"] == Kind.COPY], "rank", "key")
+    kinds = Frame.viewing(summed_by(totals, "rank", "kind")).rows()
+    by_kind = {(it["rank"], it["kind"]): it for it in kinds}
+    copies = Frame.viewing(summed_by(totals[totals["kind"] == Kind.COPY], "rank", "key")).rows()
     by_direction = {(it["rank"], it["key"]): it for it in copies}
     families: dict[int, list[Process]] = defaultdict(list)
     for process in processes:
         families[process.rank or 0].append(process)
-    nothing = np.zeros(1, TOTAL)[0]
+    nothing = dict.fromkeys(FIGURES, 0)
     rows = []
     for rank, family in families.items():
         row: Row = {"rank": rank, "host": family[0].host}
@@ -150,12 +148,12 @@ def _rank_rows(processes: list[Process], totals: Table) -> list[Row]:
         ):
             total, recorded = by_kind.get((rank, kind), nothing), source in family[0].sources
             recorded &= kind != Kind.MEMSET or family[0].has_memsets
-            row[count_key] = int(total["count"]) if recorded else None
-            row[time_key] = int(total["total_ns"]) if recorded else None
+            row[count_key] = total["count"] if recorded else None
+            row[time_key] = total["total_ns"] if recorded else None
         sized = row["copies"] is not None and not by_kind.get((rank, Kind.COPY), nothing)["unsized"]
         for direction in (Direction.HtoD, Direction.DtoH, Direction.DtoD):
             total = by_direction.get((rank, direction), nothing)
-            row[f"{direction.name.lower()}_bytes"] = int(total["bytes"]) if sized else None
+            row[f"{direction.name.lower()}_bytes"] = total["bytes"] if sized else None
         row["lost"] = sum(sum(process.lost.values()) for process in family)
         row["complete"] = all(process.complete for process in family)
         rows.append(row)

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpitrace.analysis.activity import Activity
-from mpitrace.events import Integers, Table
+from mpitrace.analysis.figures import Figure, Measured
+from mpitrace.events import Mask, Table
+from mpitrace.frames import Frame
 from mpitrace.grouping import a_row_of_each, group_ids, maxima, minima, sums
 from mpitrace.layout import ABSENT, Flag, Kind, Operation
 from mpitrace.store.merged_file import Row
@@ -16,42 +18,33 @@ FIGURES = ("count", "total_ns", "bytes", "unsized", "pageable_bytes")
 TOTAL = np.dtype([(field, "i8") for field in KEYS + FIGURES])
 
 
-def totals_of(activity: Activity, rows: slice | Integers) -> Table:
+TOTALS = Figure("totals", KEYS)
+
+
+def measure_totals(activity: Activity, counted: Mask) -> Measured:
     a = activity
-    kinds, variants, sizes = a.kind[rows].copy(), a.variant[rows], a.bytes[rows]
-    is_call = kinds != Kind.MPI_PART
-    kinds[~is_call] = Kind.MPI
+    is_part, is_copy = a.of_kind(Kind.MPI_PART), a.of_kind(Kind.COPY)
+    kinds, is_call = np.where(is_part, np.uint8(Kind.MPI), a.kind), counted & ~is_part
     # MPI's bytes count once, where they are sent.
-    sends = (variants == Operation.SEND) | (variants >= Operation.BARRIER)
-    sized = (sizes != ABSENT) & (sends | (kinds != Kind.MPI))
-    keys, ranks = (
-        np.where(kinds == Kind.COPY, variants, a.name[rows]),
-        a.rank_of_track.take(a.track[rows]),
-    )
-    ids, count = group_ids(ranks, kinds, keys)
+    sends = (a.variant == int(Operation.SEND)) | (a.variant >= int(Operation.BARRIER))
+    is_mpi = kinds == int(Kind.MPI)
+    sized = (a.bytes != ABSENT) & (sends | ~is_mpi) & counted
+    keys = np.where(is_copy, a.variant, a.name) if is_copy.any() else a.name
+    ids, count = group_ids(a.track, keys, kinds)
     examples = a_row_of_each(ids, count)
-    totals = np.zeros(count, TOTAL)
-    totals["rank"], totals["kind"], totals["key"] = (
-        a.ranks[ranks[examples]],
-        kinds[examples],
-        keys[examples],
+    calls = np.where(is_mpi, a.extra.clip(min=1), 1) * is_call  # Failed polls are folded.
+    pageable = np.flatnonzero(sized & (a.flags & int(Flag.PAGEABLE) != 0))
+    totals = Frame(
+        rank=a.roster.ranks[a.ranks_of(examples)],
+        kind=kinds[examples],
+        key=keys[examples],
+        count=sums(ids, count, calls),
+        total_ns=sums(ids, count, (a.end - a.start) * is_call),
+        bytes=sums(ids, count, a.bytes * sized),
+        unsized=sums(ids, count, calls - (is_call & sized)),
+        pageable_bytes=sums(ids[pageable], count, a.bytes[pageable]),
     )
-    totals["count"] = np.bincount(ids[is_call], minlength=count)
-    totals["total_ns"] = sums(ids, count, (a.end[rows] - a.start[rows]) * is_call)
-    totals["unsized"] = np.bincount(ids[is_call & ~sized], minlength=count)
-    totals["bytes"] = sums(ids[sized], count, sizes[sized])
-    pageable = sized & (a.flags[rows] & Flag.PAGEABLE != 0)
-    totals["pageable_bytes"] = sums(ids[pageable], count, sizes[pageable])
-    return totals
-
-
-def further_polls(activity: Activity, rows: Integers, counts: Integers) -> Table:
-    """What these records of folded polls count for beyond one call each."""
-    a, totals = activity, np.zeros(len(rows), TOTAL)
-    totals["rank"] = a.ranks[a.rank_of_track[a.track[rows]]]
-    totals["kind"], totals["key"] = a.kind[rows], a.name[rows]
-    totals["count"] = totals["unsized"] = counts - 1
-    return totals
+    return TOTALS.of(**totals.compress((totals["count"] > 0) | (totals["bytes"] > 0)).columns)
 
 
 def summed_by(totals: Table, *keys: str) -> Table:

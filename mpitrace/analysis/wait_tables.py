@@ -5,116 +5,153 @@ import numpy as np
 from mpitrace.analysis import intervals
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.critical_path import Pieces
+from mpitrace.analysis.figures import Figure, Measured
 from mpitrace.analysis.labels import label_numbers, label_of
-from mpitrace.analysis.ledger import working_time
-from mpitrace.analysis.selection import Selected
+from mpitrace.analysis.selected import Selected
 from mpitrace.analysis.waits import find_roots
-from mpitrace.events import Integers, Table
-from mpitrace.grouping import a_row_of_each, group_ids, sums
-from mpitrace.layout import Kind, Wait
+from mpitrace.analysis.whole import Whole, measure_lengths
+from mpitrace.events import Integers
+from mpitrace.frames import Frame
+from mpitrace.grouping import a_row_of_each, group_ids, positions_by, sums
+from mpitrace.layout import ABSENT, Kind, Wait
 from mpitrace.store.merged_file import Row
 
-#: Only so many waits, the longest, are followed to their roots.
-MOST_FOLLOWED = 50_000
+#: Only so many waits of a slice, the longest, are followed to their roots.
+MOST_FOLLOWED = 5_000
+
+_GROUP = ("rank", "cause", "kind", "name")
+WAITS = Figure("waits", _GROUP, lump=("cause", "total_ns"))
+ROOTS = Figure("roots", (*_GROUP, "root_rank", "label"), lump=("cause", "ns"))
+PATH = Figure("path", ("rank", "label"))
+WORKING = Figure("working time", ("start_ns",))
+IN_MPI = Figure("time in MPI", ("rank",))
 
 
-def wait_rows(activity: Activity, waits: Table, selected: Selected) -> list[Row]:
-    """How long each rank waited for each other in each call, and the main root of that."""
-    a = activity
-    rows, lengths, ids, count = _grouped(a, waits, selected)
-    totals, counts = sums(ids, count, lengths), np.bincount(ids, minlength=count)
+def measure_waits(activity: Activity, waits: Frame, selected: Selected, from_ns: int) -> Measured:
+    """`from_ns` is where the selected window begins."""
+    a, ranks = activity, activity.roster.rank_of_track
+    lengths = intervals.overlap_ns(np.stack([waits["start_ns"], waits["end_ns"]]), selected.times)
+    rows = np.flatnonzero(
+        (waits["kind"] <= int(Wait.GPU)) & selected.ranks[ranks][waits["track"]] & (lengths > 0)
+    )
+    own, lengths = waits.take(rows), lengths[rows]
+    keys = Frame(
+        rank=ranks[own["track"]],
+        cause=ranks[own["cause_track"]],
+        kind=own["kind"],
+        name=own["name"],
+    )
+    ids, count = group_ids(*keys.columns.values())
+    examples, totals = a_row_of_each(ids, count), sums(ids, count, lengths)
+    groups, begins_here = keys.take(examples), own["start_ns"].clip(min=from_ns) >= a.start_ns
 
     followed = np.arange(len(rows))
     if len(rows) > MOST_FOLLOWED:
-        longest = np.argpartition(-lengths, MOST_FOLLOWED)[:MOST_FOLLOWED]
-        followed = np.union1d(longest, a_row_of_each(ids, count))
+        followed = np.union1d(np.argpartition(-lengths, MOST_FOLLOWED)[:MOST_FOLLOWED], examples)
     roots = find_roots(a, waits, rows[followed])
-    owners, tracks = ids[np.searchsorted(rows, roots.waits)], a.lanes(roots.spans[0])
+    owners = ids[np.searchsorted(rows, roots.waits)]
     # What a root was doing is sampled at evenly spread moments, more of them in longer parts.
     parts_ns = roots.spans[1] - roots.spans[0]
-    samples = (16 * parts_ns // totals[owners].clip(min=1)).clip(max=16) + 1
+    each = max(min(16, 4 * MOST_FOLLOWED // max(count, 1)), 2)
+    samples = (each * parts_ns // totals[owners].clip(min=1)).clip(max=each) + 1
     part = np.repeat(np.arange(len(samples)), samples)
     place = (np.arange(len(part)) - (np.cumsum(samples) - samples)[part] + 0.5) / samples[part]
     moments = roots.spans[0, part] + (place * parts_ns[part]).astype(np.int64)
-    labels, root_ranks = label_numbers(a, a.doing(moments), moments), a.rank_of_track[tracks[part]]
-    choices, options = group_ids(owners[part], root_ranks, labels)
-    examples = a_row_of_each(choices, options)
-    by_weight = np.argsort(sums(choices, options, (parts_ns // samples)[part]), kind="stable")
-    main = np.zeros(count, np.int64)
-    main[owners[part][examples[by_weight]]] = examples[by_weight]
-
-    found = waits.take(rows[a_row_of_each(ids, count)])
-    result = []
-    for at in np.argsort(-totals, kind="stable").tolist():
-        wait, label = found[at], label_of(a, int(labels[main[at]]))
-        result.append(
-            {
-                "rank": int(a.ranks[a.rank_of_track[wait["track"]]]),
-                "kind": Wait(wait["kind"]).name.lower(),
-                "name": a.names[wait["name"]],
-                "for_rank": int(a.ranks[a.rank_of_track[wait["cause_track"]]]),
-                "count": int(counts[at]),
-                "total_ns": int(totals[at]),
-                "root_rank": int(a.ranks[root_ranks[main[at]]]),
-                "root_kind": label.kind,
-                "root_name": label.name,
-                "root": str(label),
-            }
-        )
-    return result
+    found = Frame(
+        group=owners[part],
+        root_rank=ranks[a.lanes(moments)],
+        label=label_numbers(a, a.doing(moments), moments),
+        ns=(parts_ns / samples)[part],
+    ).folded("group", "root_rank", "label")
+    # The followed waits stand for all of their group.
+    scale = totals / np.bincount(found["group"], found["ns"], count).clip(min=1)
+    found["ns"] *= scale[found["group"]]
+    found = found.compress(found["ns"] >= found.best("ns", "group")["ns"][found["group"]] / 4)
+    return {
+        **WAITS.of(**groups.columns, count=sums(ids, count, begins_here), total_ns=totals),
+        **ROOTS.of(
+            **groups.take(found["group"]).columns, **found.only("root_rank", "label", "ns").columns
+        ),
+    }
 
 
-def _grouped(
-    activity: Activity, waits: Table, selected: Selected
-) -> tuple[Integers, Integers, Integers, int]:
-    """The selected waits, their lengths, and their groups: by rank, cause, kind and call."""
-    ranks = activity.rank_of_track.astype(np.int32)
-    rows = np.flatnonzero((waits["kind"] <= Wait.GPU) & selected.ranks[ranks][waits["track"]])
-    spans = np.stack([waits["start_ns"][rows], waits["end_ns"][rows]])
-    lengths = intervals.overlap_ns(spans, selected.times)
-    rows, lengths = rows[lengths > 0], lengths[lengths > 0]
-    sides = (ranks[waits[side][rows]] for side in ("track", "cause_track"))
-    return rows, lengths, *group_ids(*sides, waits["kind"][rows], waits["name"][rows])
-
-
-def path_rows(activity: Activity, pieces: Pieces, selected: Selected) -> list[Row]:
-    """The critical path's time by rank and by what it did; together, the length of the run."""
-    a = activity
-    tracks = a.lanes(pieces.spans[0])
-    lengths = intervals.overlap_ns(a.times(pieces.spans), selected.times)
-    chosen = np.flatnonzero(selected.ranks[a.rank_of_track[tracks]] & (lengths > 0))
-    ranks = a.ranks[a.rank_of_track[tracks[chosen]]]
-    labels = label_numbers(a, pieces.events[chosen], pieces.spans[0, chosen])
-    ids, count = group_ids(ranks, labels)
-    totals, examples = sums(ids, count, lengths[chosen]), a_row_of_each(ids, count)
-    whole_ns = max(intervals.length_ns(selected.times), 1)
+def wait_rows(whole: Whole) -> list[Row]:
+    """How long each rank waited for each other in each call, and the main root of that."""
+    names, ranks = whole.roster.names, [*whole.roster.ranks.tolist(), None]
+    waits, roots = whole.figures[WAITS], whole.figures[ROOTS].best("ns", *_GROUP)
+    waits = waits.take(np.argsort(-waits["total_ns"], kind="stable"))
+    at = positions_by([waits[it] for it in _GROUP], [roots[it] for it in _GROUP])
+    waits["root_rank"], waits["label"] = (
+        np.append(roots[it], ABSENT)[at] for it in ("root_rank", "label")
+    )
+    kinds = {kind.value: kind.name.lower() for kind in Wait}
+    described = {ABSENT: dict.fromkeys(("root_kind", "root_name", "root"))}
+    for number in np.unique(roots["label"]).tolist():
+        label = label_of(names, number)
+        described[number] = {"root_kind": label.kind, "root_name": label.name, "root": str(label)}
     return [
         {
-            "rank": int(ranks[examples[at]]),
-            **label_of(a, int(labels[examples[at]]))._asdict(),
-            "total_ns": int(totals[at]),
-            "share": int(totals[at]) / whole_ns,
+            "rank": ranks[it["rank"]],
+            "kind": kinds[it["kind"]],
+            "name": names[it["name"]],
+            "for_rank": ranks[it["cause"]],
+            "count": max(it["count"], 1),
+            "total_ns": it["total_ns"],
+            "root_rank": ranks[it["root_rank"]],
+            **described[it["label"]],
         }
-        for at in np.argsort(-totals, kind="stable")
+        for it in waits.rows()
     ]
 
 
-def efficiency_rows(activity: Activity, selected: Selected) -> list[Row]:
+def measure_path(activity: Activity, pieces: Pieces, selected: Selected) -> Measured:
+    lengths = intervals.overlap_ns(pieces.times, selected.times)
+    ranks = activity.roster.rank_of_track[pieces.tracks]
+    chosen = selected.ranks[ranks] & (lengths > 0)
+    return PATH.of(rank=ranks[chosen], label=pieces.labels[chosen], total_ns=lengths[chosen])
+
+
+def path_rows(whole: Whole) -> list[Row]:
+    """The critical path's time by rank and by what it did; together, the length of the run."""
+    path = whole.figures[PATH]
+    return [
+        {
+            "rank": int(whole.roster.ranks[it["rank"]]),
+            **label_of(whole.roster.names, it["label"])._asdict(),
+            "total_ns": it["total_ns"],
+            "share": it["total_ns"] / max(whole.selected_ns, 1),
+        }
+        for it in path.take(np.argsort(-path["total_ns"], kind="stable")).rows()
+    ]
+
+
+def measure_efficiency(activity: Activity, working: Integers, window: Integers) -> Measured:
+    """By rank, the time inside MPI: in the working time, and in the findings' window."""
+    a, count = activity, len(activity.roster.ranks)
+    calls = intervals.union(a.spans(np.flatnonzero(a.of_kind(Kind.MPI)), a.roster.rank_of_track))
+    ranks, times = a.lanes(calls[0]), a.times(calls)
+    working_ns = window_ns = sums(ranks, count, intervals.overlap_ns(times, working))
+    if not np.array_equal(working, window):
+        window_ns = sums(ranks, count, intervals.overlap_ns(times, window))
+    measured = IN_MPI.of(rank=np.arange(count), working_ns=working_ns, window_ns=window_ns)
+    return measured | measure_lengths(WORKING, a.start_ns, working_ns=working, calls_ns=calls)
+
+
+def efficiency_rows(whole: Whole) -> list[Row]:
     """POP's figures, in one row: useful time is time outside MPI, start-up and shutdown aside."""
-    a = activity
-    window = intervals.intersection(selected.times, intervals.between(*working_time(a)))
-    window_ns = intervals.length_ns(window)
-    if not (a.kind == Kind.MPI).any() or not window_ns:
+    working_ns = whole.total(WORKING, "working_ns")
+    if not whole.figures[WORKING]["calls_ns"].any() or not working_ns:
         return [
-            {"working_ns": window_ns} | dict.fromkeys(("parallel", "load_balance", "communication"))
+            {"working_ns": working_ns}
+            | dict.fromkeys(("parallel", "load_balance", "communication"))
         ]
-    useful_ns = (window_ns - a.mpi_ns(window))[selected.ranks]
+    useful_ns = (working_ns - whole.figures[IN_MPI]["working_ns"])[whole.ranks]
     mean_ns, most_ns = float(useful_ns.mean()), max(int(useful_ns.max()), 1)
     return [
         {
-            "working_ns": window_ns,
-            "parallel": mean_ns / window_ns,
+            "working_ns": working_ns,
+            "parallel": mean_ns / working_ns,
             "load_balance": mean_ns / most_ns,
-            "communication": most_ns / window_ns,
+            "communication": most_ns / working_ns,
         }
     ]

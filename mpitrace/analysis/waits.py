@@ -8,15 +8,12 @@ import numpy as np
 from mpitrace import cuda_calls
 from mpitrace.analysis import intervals
 from mpitrace.analysis.activity import Activity
-from mpitrace.events import WAIT, Integers, Table, joined
-from mpitrace.grouping import a_row_of_each, group_ids, maxima, positions_of
+from mpitrace.analysis.roster import Roster
+from mpitrace.analysis.slicing import POLL_GAP_NS
+from mpitrace.events import WAIT, Integers
+from mpitrace.frames import Frame
 from mpitrace.layout import ABSENT, Kind, Operation, Wait
-from mpitrace.model import clock_domains
 
-#: What wall clocks may be off by, for clocks that have no bound.
-UNBOUNDED_NS = 10_000_000
-#: A probe or failed poll this close before a call is part of the same wait.
-POLL_GAP_NS = 100_000
 #: A launch takes some microseconds to reach an idle GPU; only a longer delay has another cause.
 LAUNCH_LATENCY_NS = 20_000
 HANDOVER_NS = 500_000
@@ -30,39 +27,40 @@ class Roots(NamedTuple):
     spans: Integers
 
 
-def find_waits(activity: Activity) -> Table:
-    """Every kind of `Wait`, track by track, in order and not overlapping."""
-    if not all(process.timed for process in activity.merged.processes):
-        return np.empty(0, WAIT)
+def find_waits(activity: Activity, holds: Frame) -> Frame:
+    """Every kind of `Wait` that this slice knows of. They may overlap, also with other slices'."""
+    if not activity.roster.timed or not len(activity.row):
+        return Frame.empty(WAIT)
     finder = _Finder(activity)
-    parts = [*finder.messages(), finder.collectives(), *finder.gpu(), *finder.streams()]
-    waits = joined([*parts, finder.threads()], WAIT)
-    del parts, finder
-    starts = activity.laid_out(waits["track"], waits["start_ns"])
+    parts = [*finder.holds(holds), finder.finalize(), *finder.gpu(), *finder.streams()]
+    return Frame.joined([*parts, finder.threads()])
+
+
+def settled(roster: Roster, waits: Frame) -> Frame:
+    """All the waits that touch a slice, track by track, in order and not overlapping."""
+    offsets = waits["track"] * np.int64(roster.span_ns)
+    starts, ends = waits["start_ns"] + offsets, waits["end_ns"] + offsets
     order = np.argsort(starts, kind="stable")
-    waits, starts = waits.take(order), starts[order]
+    starts, ends = starts[order], ends[order]
     # Of several things that one call waits for, the last to come counts.
-    ends = activity.laid_out(waits["track"], waits["end_ns"])
     opens = np.diff(starts, prepend=-1) != 0
-    latest = (
-        np.maximum.reduceat(ends, np.flatnonzero(opens))[np.cumsum(opens) - 1]
-        if len(ends)
-        else ends
-    )
-    kept = ends == latest
-    waits, starts, ends = waits.compress(kept), starts[kept], ends[kept]
+    kept = ends == np.maximum.reduceat(ends, np.flatnonzero(opens))[np.cumsum(opens) - 1]
+    order, starts, ends = order[kept], starts[kept], ends[kept]
     starts[1:] = np.maximum(starts[1:], np.maximum.accumulate(ends)[:-1])
-    waits["start_ns"] = activity.times(starts)
-    return waits.compress(starts < ends)
+    lasting = starts < ends
+    waits = waits.take(order[lasting])
+    waits["start_ns"] = starts[lasting] - offsets[order[lasting]]
+    return waits
 
 
-def spans_of(activity: Activity, waits: Table, lanes: Integers) -> Integers:
-    spans = np.stack([waits["start_ns"], waits["end_ns"]])
-    spans += lanes.astype(np.int64) * activity.span_ns
+def spans_of(activity: Activity, waits: Frame, lanes: Integers) -> Integers:
+    """Their parts in this slice."""
+    spans = np.stack([waits["start_ns"], waits["end_ns"]]).clip(activity.start_ns, activity.stop_ns)
+    spans += lanes * np.int64(activity.roster.span_ns)
     return spans
 
 
-def find_roots(activity: Activity, waits: Table, chosen: Integers) -> Roots:
+def find_roots(activity: Activity, waits: Frame, chosen: Integers) -> Roots:
     """Whenever the track that is waited for is itself waiting, its cause takes its place."""
     blocked = spans_of(activity, waits, waits["track"])
     free = intervals.outside(blocked)
@@ -82,17 +80,13 @@ def find_roots(activity: Activity, waits: Table, chosen: Integers) -> Roots:
 
 class _Finder:
     def __init__(self, activity: Activity) -> None:
-        self._activity, merged = activity, activity.merged
-        domains = clock_domains(merged.processes)
-        bounds = [UNBOUNDED_NS if it.bound_ns is None else it.bound_ns for it in merged.clocks]
-        self._domain_of_track = np.array(domains)[activity.process_of_track]
-        self._bound_of_track = np.array(bounds)[activity.process_of_track]
+        self._activity = activity
         self._heads = self._heads_of_polls()
 
     def _heads_of_polls(self) -> Integers | None:
         """By row: the first of the probes and failed polls that lead up to an MPI call."""
         a = self._activity
-        polling = a.named(r"(?i)probe|_Test", Kind.MPI) & (a.variant != Operation.COMPLETION)
+        polling = a.named(cuda_calls.POLLS, Kind.MPI) & (a.variant != Operation.COMPLETION)
         if not polling.any():
             return None
         rows = a.by_track((a.kind == Kind.MPI) | (a.kind == Kind.MPI_PART))
@@ -104,99 +98,71 @@ class _Finder:
         heads[rows] = rows[np.maximum.accumulate(np.where(follows, 0, np.arange(len(rows))))]
         return heads
 
-    def _waits(self, kind: Wait, rows: Integers, until: Integers, causes: Integers) -> Table:
+    def _waits(
+        self,
+        kind: Wait,
+        rows: Integers,
+        until: Integers,
+        causes: Integers,
+        most_doubt_ns: Integers | int = intervals.FAR_NS,
+    ) -> Frame:
         """The events at `rows` could not end before `until`, because of the tracks in `causes`."""
-        a = self._activity
+        a, roster = self._activity, self._activity.roster
         heads = rows if self._heads is None else self._heads[rows]
-        until, tracks = np.minimum(until, a.end[rows]), a.track[rows]
-        apart = self._domain_of_track[tracks] != self._domain_of_track[causes]
-        doubt_ns = apart * (self._bound_of_track[tracks] + self._bound_of_track[causes])
-        real = np.flatnonzero((until - a.start[heads] > doubt_ns) & (tracks != causes))
-        heads = heads[real]
-        return _table(kind, a.start[heads], until[real], tracks[real], causes[real], a.name[heads])
+        since, until, tracks = a.start[heads], np.minimum(until, a.end[rows]), a.track[rows]
+        real = (until > since) & (tracks != causes)
+        if kind != Wait.GPU and roster.domain_of_track.any():
+            apart = roster.domain_of_track[tracks] != roster.domain_of_track[causes]
+            doubt_ns = apart * (roster.bound_of_track[tracks] + roster.bound_of_track[causes])
+            real &= until - since > np.minimum(doubt_ns, most_doubt_ns)
+        at = np.flatnonzero(real)
+        return _frame(kind, since[at], until[at], tracks[at], causes[at], a.name[heads[at]])
 
-    def messages(self) -> Iterator[Table]:
+    def holds(self, holds: Frame) -> Iterator[Frame]:
         a = self._activity
-        probes = a.by_track(a.named("^MPI_M?[Pp]robe$", Kind.MPI))
-        probing = a.spans(probes)
-        fields = (
-            "sender",
-            "send_track",
-            "send_ns",
-            "send_done_row",
-            "bytes",
-            "receiver",
-            "receive_track",
-        )
-        for _, messages in a.merged.columns("messages", *fields, "receive_row", "receive_done_row"):
-            sender, receivers = a.first_rows[messages["sender"]], a.first_rows[messages["receiver"]]
-            arrivals = receivers + messages["receive_done_row"]
-            yield self._waits(
-                Wait.LATE_SENDER, arrivals, messages["send_ns"], messages["send_track"]
-            )
-            if len(probes):  # The waiting is done in the probe that finds the message.
-                moments = a.laid_out(messages["receive_track"], messages["send_ns"])
-                found = intervals.contains(probing, moments)
-                fits = (found != ABSENT) & (a.bytes[probes[found]] == messages["bytes"])
-                sent_ns, senders = messages["send_ns"][fits], messages["send_track"][fits]
-                yield self._waits(Wait.LATE_SENDER, probes[found[fits]], sent_ns, senders)
-            done, posts = sender + messages["send_done_row"], receivers + messages["receive_row"]
-            blocked = (messages["send_done_row"] != ABSENT) & (a.start[posts] < a.end[done])
-            posts = posts[blocked]
-            yield self._waits(Wait.LATE_RECEIVER, done[blocked], a.start[posts], a.track[posts])
+        rows = a.rows_of(holds["row"])
+        for kind in (Wait.LATE_SENDER, Wait.LATE_RECEIVER, Wait.COLLECTIVE):
+            at = np.flatnonzero((holds["kind"] == int(kind)) & (rows != ABSENT))
+            own, most_doubt_ns = rows[at], np.array(intervals.FAR_NS)
+            if kind == Wait.LATE_RECEIVER:  # A send that returned first did not wait.
+                at = at[holds["until_ns"][at] < a.end[own]]
+            elif kind == Wait.COLLECTIVE:
+                # Whatever the clocks say, all were in it together at some time in the last's stay.
+                most_doubt_ns = np.where(holds["extra"][at] < 0, most_doubt_ns, holds["extra"][at])
+            until, causes = holds["until_ns"][at], holds["cause_track"][at].astype(np.intp)
+            yield self._waits(kind, rows[at], until, causes, most_doubt_ns)
+        # The waiting is done in the probe that finds the message.
+        if len(probes := a.by_track(a.named("^MPI_M?[Pp]robe$", Kind.MPI))):
+            sent = holds.compress(holds["kind"] == Wait.LATE_SENDER)
+            found = intervals.contains(a.spans(probes), a.laid_out(sent["track"], sent["until_ns"]))
+            fits = (found != ABSENT) & (a.bytes[probes[found]] == sent["extra"])
+            sent_ns, senders = sent["until_ns"][fits], sent["cause_track"][fits]
+            yield self._waits(Wait.LATE_SENDER, probes[found[fits]], sent_ns, senders)
 
-    def collectives(self) -> Table:
+    def finalize(self) -> Frame:
+        """Ranks that have finished wait for the last that comes before they leave."""
         a = self._activity
-        # Ranks that have finished wait for the others in MPI_Finalize.
-        final = np.flatnonzero(a.named("^MPI_Finalize$", Kind.MPI))
-        parts = [np.stack([0 * final, final, final])]
-        for _, it in a.merged.columns("collectives", "collective", "process", "row", "done_row"):
-            firsts = a.first_rows[it["process"]]
-            done = np.where(it["done_row"] == ABSENT, ABSENT, firsts + it["done_row"])
-            parts.append(np.stack([it["collective"] + 1, firsts + it["row"], done]))
-        ids, posts, done = np.hstack(parts)
-        del parts
+        rows = np.flatnonzero(a.named("^MPI_Finalize$", Kind.MPI))
+        rows = rows[np.argsort(a.start[rows], kind="stable")]
+        last = rows[np.searchsorted(a.start[rows], a.end[rows], side="right") - 1]
+        return self._waits(Wait.COLLECTIVE, rows, a.start[last], a.track[last])
 
-        # The last to enter; but nobody waited for one who entered only after they had left.
-        entered, left, count = a.start[posts], a.end[done], int(ids.max(initial=0)) + 1
-        is_last = np.flatnonzero(entered == maxima(ids, count, entered)[ids])
-        awaited = is_last[a_row_of_each(ids[is_last], count)[ids]]
-        if (early := np.flatnonzero(entered[awaited] > left)).size:
-            moments, _ = group_ids(np.append(ids, ids[early]), np.append(entered, left[early]))
-            order = np.argsort(moments[: len(ids)], kind="stable")
-            awaited[early] = order[
-                np.searchsorted(moments[order], moments[len(ids) :], "right") - 1
-            ]
-        rooted = positions_of(posts, a.roots[0])
-        if (rooted != ABSENT).any():
-            own_ranks = a.ranks[a.rank_of_track[a.track[posts]]]
-            is_root = (rooted != ABSENT) & (a.roots[1, rooted] == own_ranks)
-            roots = np.full(count, ABSENT)
-            roots[ids[is_root]] = np.flatnonzero(is_root)
-            others = np.flatnonzero((roots[ids] != ABSENT) & ~is_root)
-            root = roots[ids[others]]
-            # Once the root is there, a member can still wait for another in the library's tree.
-            for_root = (entered[others] < entered[root]) & (entered[root] <= left[others])
-            awaited[others[for_root]] = root[for_root]
-        causes = posts[awaited[done != ABSENT]]
-        return self._waits(Wait.COLLECTIVE, done[done != ABSENT], a.start[causes], a.track[causes])
-
-    def gpu(self) -> Iterator[Table]:
+    def gpu(self) -> Iterator[Frame]:
         a = self._activity
         syncs = a.named(cuda_calls.WAITS_FOR_WORK, Kind.API)
         syncs[a.awaits[1]] = False
         calls = np.flatnonzero(syncs)
-        yield self._last_work(calls, a.track[calls], a.process_of_track)
-        yield self._last_work(a.awaits[1], a.track[a.awaits[0]], np.arange(len(a.gpu_of_track)))
+        yield self._last_work(calls, a.track[calls], a.roster.process_of_track)
+        yield self._last_work(a.awaits[1], a.track[a.awaits[0]], a.roster.tracks)
 
         copies = (a.kind[a.work] == Kind.COPY) & (a.launch != ABSENT)
         copies, calls = a.work[copies], a.launch[copies]
-        blocking = cuda_calls.matching(cuda_calls.BLOCKING_COPY, a.names)[a.name[calls]]
+        blocking = a.roster.named(cuda_calls.BLOCKING_COPY)[a.name[calls]]
         # An asynchronous copy to pageable memory blocks too, which shows in its ending first.
         held = np.where(blocking, a.start[copies], a.end[copies]) <= a.end[calls]
         yield self._waits(Wait.GPU, calls[held], a.end[copies[held]], a.track[copies[held]])
 
-    def _last_work(self, calls: Integers, tracks: Integers, lane_of_track: Integers) -> Table:
+    def _last_work(self, calls: Integers, tracks: Integers, lane_of_track: Integers) -> Frame:
         """Each call waited for the last work that ended during it, in the lane of its track."""
         a = self._activity
         lanes = lane_of_track[tracks]
@@ -204,31 +170,39 @@ class _Finder:
         found = work != ABSENT
         return self._waits(Wait.GPU, calls[found], a.end[work[found]], a.track[work[found]])
 
-    def streams(self) -> Iterator[Table]:
+    def streams(self) -> Iterator[Frame]:
         a = self._activity
         work, tracks, known = a.work, a.track[a.work], a.launch != ABSENT
-        free, starts = a.stream_free_ns(), a.start[work]
+        free, starts = a.stream_free_ns, a.start[work]
         launched = np.where(known, np.minimum(a.start[a.launch], starts), starts)
-        launchers = np.where(known, a.track[a.launch], a.main_track[a.process_of_track[tracks]])
+        launchers = np.where(
+            known, a.track[a.launch], a.roster.main_track[a.roster.process_of_track[tracks]]
+        )
         idle = (launched > free + ~known * LAUNCH_LATENCY_NS) & (launchers != ABSENT)
-        yield _table(Wait.LAUNCH, free[idle], launched[idle], tracks[idle], launchers[idle], ABSENT)
+        idle &= a.within(launched)
+        yield _frame(Wait.LAUNCH, free[idle], launched[idle], tracks[idle], launchers[idle], ABSENT)
 
         since, ready = np.maximum(free, launched), np.maximum(free, a.end[a.launch])
         late = np.flatnonzero(known & (starts - ready > LAUNCH_LATENCY_NS))
-        other = _last_ended(a, work, a.gpu_of_track, a.gpu_of_track[tracks[late]], starts[late])
+        other = _last_ended(
+            a, work, a.roster.gpu_of_track, a.roster.gpu_of_track[tracks[late]], starts[late]
+        )
         explains = (other != ABSENT) & (2 * a.end[other] > ready[late] + starts[late])
+        explains &= a.within(a.end[other])
         late, other = late[explains], other[explains]
-        yield _table(Wait.QUEUE, since[late], a.end[other], tracks[late], a.track[other], ABSENT)
+        yield _frame(Wait.QUEUE, since[late], a.end[other], tracks[late], a.track[other], ABSENT)
 
-    def threads(self) -> Table:
+    def threads(self) -> Frame:
         """As with PyTorch's backward thread: one is silent while another works and then stops."""
         a = self._activity
-        tracks = np.unique(a.track[a.kind == Kind.RANGE])
-        several = np.bincount(a.process_of_track[tracks], minlength=len(a.first_rows)) > 1
+        tracks = np.flatnonzero(np.bincount(a.track[a.of_kind(Kind.RANGE)]))
+        several = (
+            np.bincount(a.roster.process_of_track[tracks], minlength=len(a.roster.offsets)) > 1
+        )
         if not several.any():
-            return np.empty(0, WAIT)
+            return Frame.empty(WAIT)
         on_host = (a.kind >= Kind.API) & (a.kind <= Kind.RANGE)
-        rows = a.by_track(on_host & several[a.process_of_track][a.track])
+        rows = a.by_track(on_host & several[a.roster.process_of_track][a.track])
         spans, is_range = a.spans(rows), a.kind[rows] == Kind.RANGE
         moments = np.sort(np.append(spans, a.laid_out(tracks, np.zeros(1, np.int64))))
         silences = np.stack([moments[:-1], moments[1:]])[:, np.diff(moments) > HANDOVER_NS]
@@ -237,7 +211,11 @@ class _Finder:
 
         tracks, (since, until) = a.lanes(silent[0]), a.times(silent)
         other = _last_ended(
-            a, rows[is_range], a.process_of_track, a.process_of_track[tracks], until - 1
+            a,
+            rows[is_range],
+            a.roster.process_of_track,
+            a.roster.process_of_track[tracks],
+            until - 1,
         )
         worked = intervals.overlap_ns(
             a.laid_out(a.track[other], a.times(silent)), intervals.union(spans)
@@ -249,13 +227,13 @@ class _Finder:
         handed &= (until - a.end[other] < HANDOVER_NS) & (2 * worked > until - since)
         causes, until = a.track[other], np.where(handed, a.end[other], until)
         # A worker that had nothing open, as in OpenMP, is woken by its main thread.
-        main = a.main_track[a.process_of_track[tracks]]
+        main = a.roster.main_track[a.roster.process_of_track[tracks]]
         woken = a.laid_out(main, until)
         recent = woken - moments[np.searchsorted(moments, woken, side="right") - 1] < HANDOVER_NS
         idle = intervals.overlap_ns(silent, intervals.union(spans)) == 0
         workers = idle & recent & (tracks != main) & ~handed
-        causes[workers], handed = main[workers], handed | workers
-        return _table(
+        causes[workers], handed = main[workers], (handed | workers) & a.within(until)
+        return _frame(
             Wait.THREAD, since[handed], until[handed], tracks[handed], causes[handed], ABSENT
         )
 
@@ -273,15 +251,14 @@ def _last_ended(
     return np.where((passed > 0) & (activity.lanes(ends[found]) == lanes), rows[found], ABSENT)
 
 
-def _table(
+def _frame(
     kind: Wait,
     starts: Integers,
     ends: Integers,
     tracks: Integers,
     causes: Integers,
     names: Integers | int,
-) -> Table:
-    waits = np.empty(len(starts), WAIT)
-    waits["start_ns"], waits["end_ns"], waits["kind"] = starts, ends, kind
-    waits["track"], waits["cause_track"], waits["name"] = tracks, causes, names
-    return waits
+) -> Frame:
+    same = np.zeros(len(starts), np.int32)
+    sides = {"track": tracks, "cause_track": causes, "name": same + names, "kind": same + int(kind)}
+    return Frame(start_ns=starts, end_ns=ends, **sides)

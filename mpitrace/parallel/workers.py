@@ -45,7 +45,9 @@ _WORKER_ENVIRONMENT = {
 class Workers:
     def __init__(self, count: int | None, scratch: Path) -> None:
         self.scratch = scratch
-        self._executor, self.count = LENT.get() or (None, count or loky.cpu_count())
+        lent = LENT.get()
+        self.count: int = lent[1] if lent else count or loky.cpu_count()
+        self._executor = lent[0] if lent else None
         self._pool: Any = None
 
     def shelf(self, dtype: np.dtype[Any]) -> Shelf:
@@ -57,9 +59,10 @@ class Workers:
         function: Callable[[Shared, Task], Result],
         shared: Shared,
         tasks: Sequence[Task],
+        worth_a_pool: bool = True,
     ) -> Iterator[Result]:
         """Yields `function(shared, task)` for each task. `shared` is sent to a worker only once."""
-        alone = len(tasks) < 2 or (self.count == 1 and self._executor is None)
+        alone = len(tasks) < 2 or not worth_a_pool or (self.count == 1 and self._executor is None)
         results = (
             (function(shared, task) for task in tasks)
             if alone

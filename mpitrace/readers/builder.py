@@ -1,28 +1,17 @@
 """Collects a foreign trace's events, in any order, into a recording."""
 
-from collections.abc import Hashable
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from mpitrace.events import RECORDED_EVENT, Table, end_ns
+from mpitrace.grouping import Numbering
 from mpitrace.layout import ABSENT, Flag, Kind, Loss
 from mpitrace.model import Communicator, Definitions, Gpu, Process, Recording, Shape, Track
 from mpitrace.readers.sorting import EventSorter, Stored, stored
 
-Key = TypeVar("Key", bound=Hashable)
-
 #: Beyond the year 2100 as Unix time, or longer than a year.
 LATEST_NS, LONGEST_NS = 4_102_444_800 * 10**9, 366 * 86_400 * 10**9
-
-
-class Numbering(dict[Key, int], Generic[Key]):
-    """Gives each key the next number when it is first looked up."""
-
-    def __missing__(self, key: Key) -> int:
-        number = self[key] = len(self)
-        return number
 
 
 class RecordingBuilder:

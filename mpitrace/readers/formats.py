@@ -69,8 +69,9 @@ def _read_file(path: Path) -> list[Recording]:
     if signature.startswith(hdf5.SIGNATURE):
         if packed:
             raise MpitraceError(f"{path} is a gzipped HDF5 file; unpack it with gunzip")
-        with hdf5.open_stamped(path) as stamped:
-            if stamped.attrs["format"] == "mpitrace merged":
+        stamped, file_format = hdf5.open_stamped(path)
+        with stamped:
+            if file_format == "mpitrace merged":
                 raise MergedInputError(f"{path} is already merged; name it alone, or its inputs")
             return [read_rank_file(stamped, path)]
     if signature.startswith((SQLITE, NSYS_REPORT, *OTF2_ANCHORS)):

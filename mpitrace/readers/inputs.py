@@ -1,17 +1,27 @@
 """Finds the recordings of one run under the paths that the user named."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from mpitrace.errors import MpitraceError, NewerFormatError, UnrelatedFileError
+from mpitrace.events import RECORDED_EVENT
 from mpitrace.model import Notice, Recording
+from mpitrace.parallel.shelves import Shelf
+from mpitrace.parallel.workers import Workers
+from mpitrace.progress import Step
 from mpitrace.readers.formats import MergedInputError, read_recordings
 from mpitrace.readers.listing import list_inputs
 from mpitrace.readers.nsys_communicators import resolve_communicators
 from mpitrace.readers.ranks import RankOf
 from mpitrace.readers.runs import choose_run
+from mpitrace.readers.shelving import shelved
 from mpitrace.units import counted
+
+#: What one task reads; opening a file takes as long as parsing the second figure.
+BATCH_BYTES, BYTES_PER_FILE = 16 << 20, 64 << 10
 
 
 @dataclass
@@ -20,30 +30,37 @@ class Inputs:
     notices: list[Notice]
 
 
-def read_inputs(paths: list[Path], run: int | None, rank_of: RankOf | None = None) -> Inputs:
+def read_inputs(
+    paths: list[Path], run: int | None, rank_of: RankOf, workers: Workers | None = None
+) -> Inputs:
     """A damaged file among sound ones is left out with a warning; alone, it is an error."""
     recordings: dict[object, Recording] = {}
     damaged: list[MpitraceError] = []
     unrelated: list[Path] = []
     merges: list[Notice] = []
-    for path in sorted(_without_companions(list_inputs(paths)), key=_natural_order):
-        try:
-            for recording in read_recordings(path):
+    files = sorted(_without_companions(list_inputs(paths)), key=_natural_order)
+    if workers:
+        shelf = workers.shelf(RECORDED_EVENT)
+        batches = workers.map(Step.OPEN, _read_each, shelf, _batches(files))
+    else:
+        batches = iter([_read_each(None, files)])
+    for path, found in zip(files, chain.from_iterable(batches), strict=True):
+        if isinstance(found, list):
+            for recording in found:
                 key = recording.process.token or id(recording)
                 # A rank file wins over the spool that it was made from.
                 if key not in recordings or path.is_file():
                     recordings[key] = recording
-        except NewerFormatError:
-            raise
-        except (UnrelatedFileError, MergedInputError) as error:
-            if path in paths and len(paths) == 1:
-                raise
-            if isinstance(error, UnrelatedFileError):
-                unrelated.append(path)
-            else:
-                merges.append(Notice("note", f"{path} is an earlier merge, and was not used"))
-        except MpitraceError as error:
-            damaged.append(error)
+        elif isinstance(found, NewerFormatError):
+            raise found
+        elif not isinstance(found, UnrelatedFileError | MergedInputError):
+            damaged.append(found)
+        elif paths == [path]:
+            raise found
+        elif isinstance(found, UnrelatedFileError):
+            unrelated.append(path)
+        else:
+            merges.append(Notice("note", f"{path} is an earlier merge, and was not used"))
 
     names = ", ".join(path.name for path in unrelated[:3]) + (", …" if unrelated[3:] else "")
     if not recordings:
@@ -60,13 +77,38 @@ def read_inputs(paths: list[Path], run: int | None, rank_of: RankOf | None = Non
             )
             + "; record one with `mpirun -n 4 mpitrace PROGRAM`"
         )
-    chosen, notices = choose_run(list(recordings.values()), run, rank_of or {})
+    chosen, notices = choose_run(list(recordings.values()), run, rank_of)
     resolve_communicators(chosen)
     if unrelated:
         notices.append(
             Notice("note", f"skipped {counted(len(unrelated), 'unrelated file')}: {names}")
         )
     return Inputs(chosen, [left_out(error) for error in damaged] + notices + merges)
+
+
+def _batches(files: list[Path]) -> list[list[Path]]:
+    batches: list[list[Path]] = []
+    room = 0
+    for path in files:
+        if room <= 0:
+            batches.append([])
+            room = BATCH_BYTES
+        batches[-1].append(path)
+        room -= BYTES_PER_FILE
+        if path.suffix != ".h5":  # Of those only the header is read here.
+            with suppress(OSError):
+                room -= sum(it.stat().st_size for it in (path, *path.glob("*.records")))
+    return batches
+
+
+def _read_each(shelf: Shelf | None, files: list[Path]) -> list[list[Recording] | MpitraceError]:
+    results: list[list[Recording] | MpitraceError] = []
+    for path in files:
+        try:
+            results.append([shelved(it, shelf) if shelf else it for it in read_recordings(path)])
+        except MpitraceError as error:
+            results.append(error)
+    return results
 
 
 def left_out(error: MpitraceError) -> Notice:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from mpitrace.grouping import Numbering
 from mpitrace.layout import ABSENT, Flag, Kind, Operation
 from mpitrace.model import MAX_RANKS
-from mpitrace.readers.builder import Numbering, RecordingBuilder
+from mpitrace.readers.builder import RecordingBuilder
 from mpitrace.readers.database import Database
 from mpitrace.readers.mpi_calls import Step, add_mpi_call, collective_bytes, collective_operation
 from mpitrace.readers.nsys_communicators import WORLD, Place

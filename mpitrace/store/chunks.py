@@ -1,131 +1,178 @@
 """Writes and reads shuffled, gzipped tables chunk by chunk, several times as fast as HDF5 does.
 
-The result is plain HDF5. A shuffled chunk is one plane for each byte of a row.
+The result is plain HDF5. A shuffled chunk is one plane for each byte of a row. Any process can
+pack chunks, so that the one which writes has little to do.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from mpitrace.events import Columns, Table, joined
+from mpitrace.events import Table
+from mpitrace.frames import Frame
 
-CHUNK_ROWS = 65_536
+CHUNK_ROWS = 1 << 14
+#: Longer chunks than this are left to HDF5.
+MOST_CHUNK_ROWS = 1 << 16
+
+Planes = NDArray[np.uint8]
+
+
+class Packed(NamedTuple):
+    """Consecutive rows: whole chunks, and the rows before and after them."""
+
+    head: Frame
+    chunks: list[bytes]
+    tail: Frame
+
+
+def packed(rows: Frame, dtype: np.dtype[Any], first_row: int) -> Packed:
+    """For a table in which `first_row` rows come before these."""
+    rows = rows.only(*dtype.names or ())
+    first = min(-first_row % CHUNK_ROWS, len(rows))
+    stop = len(rows) - (len(rows) - first) % CHUNK_ROWS
+    chunks = [
+        _deflated(rows.cut(at, at + CHUNK_ROWS), dtype, CHUNK_ROWS)
+        for at in range(first, stop, CHUNK_ROWS)
+    ]
+    return Packed(rows.cut(0, first), chunks, rows.cut(stop, len(rows)))
 
 
 class TableWriter:
     def __init__(self, file: h5py.File, name: str, dtype: np.dtype[Any]) -> None:
         self.rows = 0
         self._file, self._name, self._dtype = file, name, dtype
-        self._waiting: list[Table] = []
-        self._written = 0
+        self._waiting = [Frame.empty(dtype)]
         self._table: h5py.Dataset | None = None
 
-    def append(self, rows: Table) -> None:
-        self.rows += len(rows)
-        while self.rows - self._written >= CHUNK_ROWS:
-            room = CHUNK_ROWS - (self.rows - self._written - len(rows))
-            self._waiting.append(rows[:room])
-            self._write_chunk()
-            rows = rows[room:]
-        if len(rows):
-            self._waiting.append(rows.copy())
+    def append(self, rows: Table | Frame) -> None:
+        frame = rows if isinstance(rows, Frame) else Frame.viewing(rows)
+        self.append_packed(packed(frame, self._dtype, self.rows))
+
+    def append_packed(self, rows: Packed) -> None:
+        self._hold(rows.head)
+        if len(rows.head) and not self.rows % CHUNK_ROWS:
+            self._write([_deflated(Frame.joined(self._waiting), self._dtype, CHUNK_ROWS)])
+            del self._waiting[1:]
+        self.rows += CHUNK_ROWS * len(rows.chunks)
+        if rows.chunks:
+            self._write(rows.chunks)
+        self._hold(rows.tail)
 
     def finish(self) -> None:
-        self._write_chunk()
+        rest = Frame.joined(self._waiting)
+        self._write([_deflated(rest, self._dtype, self._chunk_rows)] if len(rest) else [])
 
-    def _write_chunk(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        rows = waiting[0] if len(waiting) == 1 else joined(waiting, self._dtype)
+    @property
+    def _chunk_rows(self) -> int:
+        """A short table gets a short chunk: readers inflate a chunk's padding too."""
+        return max(min(self.rows, CHUNK_ROWS), 1)
+
+    def _hold(self, rows: Frame) -> None:
+        if len(rows):
+            self._waiting.append(rows.take(np.arange(len(rows))))
+            self.rows += len(rows)
+
+    def _write(self, last_chunks: list[bytes]) -> None:
         if self._table is None:
-            # A short table gets a short chunk: readers inflate a chunk's padding too.
             self._table = self._file.create_dataset(
                 self._name,
                 shape=(0,),
                 maxshape=(None,),
                 dtype=self._dtype,
-                chunks=(max(len(rows), 1),),
+                chunks=(self._chunk_rows,),
                 shuffle=True,
                 compression="gzip",
                 compression_opts=1,
             )
-        if not len(rows):
-            return
-        planes = np.zeros((self._dtype.itemsize, self._table.chunks[0]), np.uint8)
-        for word, column in enumerate(_words_of(np.ascontiguousarray(rows)).T):
-            planes[8 * word : 8 * word + 8, : len(rows)] = _bytes_of(column.copy()).T
-        self._table.resize((self._written + len(rows),))
-        self._table.id.write_direct_chunk((self._written,), isal_zlib.compress(planes.data, 1))
-        self._written += len(rows)
+        first = len(self._table)
+        self._table.id.set_extent((self.rows,))
+        for number, chunk in enumerate(last_chunks):
+            self._table.id.write_direct_chunk((first + number * CHUNK_ROWS,), chunk)
 
 
 class TableReader:
     """Keeps the last chunk, which small neighbouring reads share."""
 
-    def __init__(self, table: h5py.Dataset) -> None:
-        self.rows, self.dtype, self._table = len(table), table.dtype, table
-        options = table.id.get_create_plist()
+    def __init__(self, table: h5py.h5d.DatasetID, dtype: np.dtype[Any]) -> None:
+        self.rows, self.dtype, self._table = int(table.shape[0]), dtype, table
+        options = table.get_create_plist()
         filters = [options.get_filter(at)[0] for at in range(options.get_nfilters())]
         # A tool such as h5repack may have stored the table in another way.
         ours = [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE]
-        self._as_we_write = filters == ours and table.chunks[0] <= CHUNK_ROWS
-        self._chunk_rows = table.chunks[0] if self._as_we_write else CHUNK_ROWS
-        self._last: tuple[int, NDArray[np.uint8]] | None = None
+        self._as_we_write = filters == ours and options.get_chunk()[0] <= MOST_CHUNK_ROWS
+        self._chunk_rows = options.get_chunk()[0] if self._as_we_write else CHUNK_ROWS
+        self._last: tuple[int, Planes] | None = None
 
     def read(self, first: int, stop: int) -> Table:
         rows = np.empty(max(min(stop, self.rows) - first, 0), self.dtype)
+        size = 4 if self.dtype.itemsize % 8 else 8
         for place, planes in self._parts(first, stop):
-            words = np.zeros((len(planes) // 8, planes.shape[1]), np.uint64)
+            # Moving bytes into words first, and words into rows second, stays in the CPU's cache.
+            words = np.zeros((len(planes) // size, planes.shape[1]), f"u{size}")
+            used = planes.max(axis=1).tolist()
             for word, column in enumerate(words):
-                _fill(column, planes[8 * word :])
-            _words_of(rows[place])[:] = words.T
+                _fill(column, planes, used, size * word)
+            rows[place].view(words.dtype).reshape(-1, len(words))[:] = words.T
         return rows
 
-    def columns(self, first: int, stop: int, fields: tuple[str, ...]) -> Columns:
-        """Each field as an array of its own; much less work than whole rows."""
+    def frame(self, first: int, stop: int, *fields: str) -> Frame:
+        """Some fields, or all; much less work than whole rows."""
         count = max(min(stop, self.rows) - first, 0)
-        columns = {field: np.zeros(count, self.dtype[field]) for field in fields}
+        places: Any = self.dtype.fields
+        columns = {field: np.zeros(count, self.dtype[field]) for field in fields or places}
         for place, planes in self._parts(first, stop):
+            used = planes.max(axis=1).tolist()
             for field, column in columns.items():
-                _fill(column[place], planes[self.dtype.fields[field][1] :])
-        return columns
+                _fill(column[place], planes, used, places[field][1])
+        return Frame(**columns)
 
-    def _parts(self, first: int, stop: int) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
+    def _parts(self, first: int, stop: int) -> Iterator[tuple[slice, Planes]]:
         stop = min(stop, self.rows)
         for start in range(first - first % self._chunk_rows, stop, self._chunk_rows):
-            if self._last is None or self._last[0] != start:
-                self._last = start, self._planes(start)
             low, high = max(first, start), min(stop, start + self._chunk_rows)
             if low < high:
+                if self._last is None or self._last[0] != start:
+                    self._last = start, self._planes(start)
                 yield slice(low - first, high - first), self._last[1][:, low - start : high - start]
 
-    def _planes(self, start: int) -> NDArray[np.uint8]:
+    def _planes(self, start: int) -> Planes:
         if self._as_we_write:
-            skipped_filters, packed = self._table.id.read_direct_chunk((start,))
+            skipped_filters, chunk = self._table.read_direct_chunk((start,))
             if not skipped_filters:
                 size = self.dtype.itemsize * self._chunk_rows
                 inflater = isal_zlib.decompressobj()
-                planes = np.frombuffer(inflater.decompress(packed, size + 1), np.uint8)
+                planes = np.frombuffer(inflater.decompress(chunk, size + 1), np.uint8)
                 if not inflater.eof:
                     raise ValueError("a chunk is cut short")
                 return planes.reshape(self.dtype.itemsize, self._chunk_rows)
-        return _bytes_of(self._table[start : start + self._chunk_rows]).T
+        return _bytes_of(h5py.Dataset(self._table)[start : start + self._chunk_rows]).T
 
 
-def _bytes_of(rows: NDArray[Any]) -> NDArray[np.uint8]:
+def _deflated(rows: Frame, dtype: np.dtype[Any], chunk_rows: int) -> bytes:
+    planes = np.zeros((dtype.itemsize, chunk_rows), np.uint8)
+    places: Any = dtype.fields
+    for field, (kind, offset) in places.items():
+        column = np.ascontiguousarray(rows[field], kind)
+        bits = column.view(f"u{kind.itemsize}")
+        in_any, in_all = int(np.bitwise_or.reduce(bits)), int(np.bitwise_and.reduce(bits))
+        for byte, plane in enumerate(_bytes_of(column).T):
+            if value := in_any >> 8 * byte & 255:
+                constant = value == in_all >> 8 * byte & 255
+                planes[offset + byte, : len(column)] = value if constant else plane
+    return isal_zlib.compress(planes.data, 1)
+
+
+def _bytes_of(rows: NDArray[Any]) -> Planes:
     return rows.view(np.uint8).reshape(-1, rows.itemsize)
 
 
-def _words_of(rows: Table) -> NDArray[np.uint64]:
-    """Rows are whole 8-byte words; moving those first and bytes second stays in the CPU's cache."""
-    return rows.view(np.uint64).reshape(-1, rows.itemsize // 8)
-
-
-def _fill(zeros: NDArray[Any], planes: NDArray[np.uint8]) -> None:
+def _fill(zeros: NDArray[Any], planes: Planes, used: list[int], offset: int) -> None:
     target = _bytes_of(zeros)
-    for byte, plane in enumerate(planes[: zeros.itemsize]):
-        if plane.max():
-            target[:, byte] = plane
+    for byte in range(zeros.itemsize):
+        if used[offset + byte]:
+            target[:, byte] = planes[offset + byte]

@@ -1,15 +1,18 @@
 """What both formats share: the stamp, checks and JSON documents."""
 
 import io
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast, get_args
 
 import h5py
 import msgspec
 import numpy as np
 from isal import isal_zlib
+from numpy.typing import NDArray
 
 from mpitrace.errors import MpitraceError, NewerFormatError, UnrelatedFileError
 from mpitrace.layout import FORMAT_VERSION
@@ -56,11 +59,21 @@ class _PatientFile(io.FileIO):
 
 @contextmanager
 def create(path: Path, file_format: Format) -> Iterator[h5py.File]:
-    with _PatientFile(path, "w+") as stream:
+    with _writing(path, "w") as file:
+        file.attrs["format"] = file_format
+        file.attrs["version"] = FORMAT_VERSION
+        yield file
+
+
+def extend(path: Path) -> AbstractContextManager[h5py.File]:
+    return _writing(path, "r+")
+
+
+@contextmanager
+def _writing(path: Path, mode: Literal["w", "r+"]) -> Iterator[h5py.File]:
+    with _PatientFile(path, "w+" if mode == "w" else mode) as stream:
         try:
-            with h5py.File(stream, "w", libver=("v110", "v110")) as file:
-                file.attrs["format"] = file_format
-                file.attrs["version"] = FORMAT_VERSION
+            with h5py.File(stream, mode, libver=("v110", "v110")) as file:
                 yield file
         finally:
             if stream.error:
@@ -76,30 +89,62 @@ def reading(path: Path) -> Iterator[None]:
         raise MpitraceError(f"{path} is damaged or cut short ({error})") from error
 
 
-def open_stamped(path: Path) -> h5py.File:
-    """Opens a file of ours whose version this release can read."""
+def opened(path: Path) -> h5py.File:
     with reading(path):
-        # Cluster file systems may refuse locks; nobody writes to a file under its final name.
-        # With the default driver, the user's own h5py could then not open the file with locking.
-        file = h5py.File(path, "r", driver="stdio", locking=False)
-        if str(file.attrs.get("format")) not in ("mpitrace rank", "mpitrace merged"):
+        return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, _read_access()))
+
+
+@cache
+def _read_access() -> Any:
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    # Cluster file systems may refuse locks; nobody writes to a file under its final name.
+    # With the default driver, the user's own h5py could then not open the file with locking.
+    access.set_fapl_stdio()
+    access.set_file_locking(False, False)
+    return access
+
+
+def open_stamped(path: Path) -> tuple[h5py.File, Format]:
+    """Opens a file of ours whose version this release can read."""
+    file = opened(path)
+    with reading(path):
+        stamp = file.attrs
+        if (file_format := str(stamp.get("format"))) not in get_args(Format):
             raise UnrelatedFileError(f"{path} is an HDF5 file, but not from mpitrace")
-        if (version := int(file.attrs["version"])) > FORMAT_VERSION:
+        if (version := int(stamp["version"])) > FORMAT_VERSION:
             raise NewerFormatError(
                 f"{path} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade mpitrace"
             )
-    return file
+    return file, cast(Format, file_format)
 
 
-def checked_table(file: h5py.File, name: str, dtype: np.dtype[Any]) -> h5py.Dataset:
-    """The dataset, once it is known to have this type and no more rows than its file can hold."""
-    table = file[name]
-    if not isinstance(table, h5py.Dataset) or table.ndim != 1 or table.dtype != dtype:
+def checked_table(file: h5py.File, name: str, dtype: np.dtype[Any]) -> h5py.h5d.DatasetID:
+    """The dataset, once it is known to have this type and no more rows than its file can hold.
+
+    h5py's low level takes a fraction of the time, which counts with thousands of small files.
+    """
+    table = h5py.h5d.open(file.id, name.encode())
+    shape = table.shape
+    if len(shape) != 1 or table.get_type() != _hdf5_type(dtype):
         raise ValueError(f"'{name}' has the wrong columns")
-    if table.nbytes > MAX_INFLATION * file.id.get_filesize():
-        raise ValueError(f"'{name}' claims {len(table):,} rows, more than the file can hold")
+    if shape[0] * dtype.itemsize > MAX_INFLATION * file.id.get_filesize():
+        raise ValueError(f"'{name}' claims {shape[0]:,} rows, more than the file can hold")
     return table
+
+
+@cache
+def _hdf5_type(dtype: np.dtype[Any]) -> Any:
+    return h5py.h5t.py_create(dtype)
+
+
+def read_array(file: h5py.File, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+    table = checked_table(file, name, dtype)
+    if table.shape[0] * dtype.itemsize > MAX_DOCUMENT_BYTES:
+        raise ValueError(f"'{name}' is over the limit of {MAX_DOCUMENT_BYTES >> 30} GiB")
+    array = np.empty(table.shape, dtype)
+    table.read(h5py.h5s.ALL, h5py.h5s.ALL, array, _hdf5_type(dtype))
+    return array
 
 
 def write_document(file: h5py.File, name: str, document: object) -> None:
@@ -108,7 +153,4 @@ def write_document(file: h5py.File, name: str, document: object) -> None:
 
 
 def read_document(file: h5py.File, name: str, schema: type[T]) -> T:
-    text = checked_table(file, name, np.dtype(np.uint8))
-    if len(text) > MAX_DOCUMENT_BYTES:
-        raise ValueError(f"'{name}' is over the limit of {MAX_DOCUMENT_BYTES >> 30} GiB")
-    return msgspec.json.decode(text[:].tobytes(), type=schema)
+    return msgspec.json.decode(read_array(file, name, np.dtype(np.uint8)).data, type=schema)

@@ -17,14 +17,13 @@ from mpitrace.events import (
     PIECE_ROWS,
     STRETCH,
     WAIT,
-    Columns,
     Integers,
     Table,
 )
 from mpitrace.frames import Frame
 from mpitrace.model import Clock, Definitions, Process, Run
 from mpitrace.store import hdf5
-from mpitrace.store.chunks import CHUNK_ROWS, TableReader, TableWriter
+from mpitrace.store.chunks import CHUNK_ROWS, Packed, TableReader, TableWriter
 
 T = TypeVar("T")
 TableName = Literal["events", "messages", "collectives", "waits", "critical_path"]
@@ -51,12 +50,12 @@ class Piece(NamedTuple):
 class MergedFile:
     """Reads each part when it is first asked for.
 
-    Times are nanoseconds since the run's start. Every table is stored by process (a message by
-    its sender), and within a process in start order.
+    Times are nanoseconds since the run's start. The critical path is in order of time. Every other
+    table is stored by process (a message by its sender), and within a process in start order.
     """
 
     def __init__(self, file: h5py.File, path: Path) -> None:
-        self.path = path
+        self.path, self._absolute_path = path, path.absolute()
         #: Holds a file that was merged only to be read, and goes away with this object.
         self.scratch: TemporaryDirectory[str] | None = None
         self._file = file
@@ -65,7 +64,7 @@ class MergedFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker opens the file for itself."""
-        return _reopened, (self.path.absolute(), self.run.fingerprint)
+        return _reopened, (self._absolute_path, self.run.fingerprint)
 
     @cached_property
     def run(self) -> Run:
@@ -88,6 +87,20 @@ class MergedFile:
     def summary(self, view: str) -> list[Row]:
         return self._document(f"summaries/{view}", list[Row])
 
+    def landmarks(self) -> Integers:
+        """The starts of a random sample of the events, in order."""
+        return self._integers("landmarks")
+
+    def offsets(self, table: TableName) -> Integers:
+        """Where each process's rows begin in the whole table; and last, how many there are."""
+        if table not in self._offsets:
+            self._offsets[table] = self._integers(f"offsets/{table}")
+        return self._offsets[table]
+
+    def rows(self, table: TableName) -> int:
+        with hdf5.reading(self.path):
+            return self._reader(table).rows
+
     def pieces(self, table: TableName = "events") -> Iterator[Piece]:
         for process, rows in enumerate(np.diff(self.offsets(table)).tolist()):
             for first in range(0, rows, PIECE_ROWS):
@@ -101,76 +114,71 @@ class MergedFile:
     def frame(self, table: TableName, first: int, stop: int, *fields: str) -> Frame:
         """Some fields, or all, of these rows of the whole table; quicker than `read`."""
         with hdf5.reading(self.path):
-            reader = self._reader(table)
-            return Frame(**reader.columns(first, stop, fields or reader.dtype.names))
+            return self._reader(table).frame(first, stop, *fields)
 
-    def columns(self, table: TableName, *fields: str) -> Iterator[tuple[slice, Columns]]:
-        """Some fields of the whole table, a run of rows at a time, whatever their processes."""
-        with hdf5.reading(self.path):
-            reader = self._reader(table)
-            for first in range(0, reader.rows, CHUNK_ROWS):
-                rows = slice(first, min(first + CHUNK_ROWS, reader.rows))
-                yield rows, reader.columns(rows.start, rows.stop, fields)
+    def events_at(self, rows: Integers, *fields: str) -> Frame:
+        """Some fields, or all, of any rows of the whole table."""
+        found, chunks = self.frame("events", 0, 0, *fields), rows // CHUNK_ROWS
+        found = Frame(**{key: np.empty(len(rows), it.dtype) for key, it in found.columns.items()})
+        for chunk in np.unique(chunks):
+            wanted = np.flatnonzero(chunks == chunk)
+            first, last = int(rows[wanted].min()), int(rows[wanted].max())
+            for field, column in self.frame("events", first, last + 1, *fields).columns.items():
+                found[field][wanted] = column[rows[wanted] - first]
+        return found
 
     def linked(self, piece: Piece, events: Table, links: Integers) -> Table:
         """The events that `links` point to, given the piece that holds the links and its events."""
         found = events.take(links - piece.first_row, mode="clip")
         outside = np.flatnonzero((links < piece.first_row) | (links >= piece.stop_row))
-        blocks = links[outside] // CHUNK_ROWS
-        for block in np.unique(blocks):
-            wanted = outside[blocks == block]
-            rows = links[wanted]
-            span = Piece(piece.process, int(rows.min()), int(rows.max()) + 1)
-            found[wanted] = self.read(span).take(rows - span.first_row)
+        if len(outside):
+            rows = self.offsets("events")[piece.process] + links[outside]
+            found[outside] = self.events_at(rows).table(MERGED_EVENT)
         return found
 
-    def first_rows(self) -> Integers:
-        """Where each process's events begin in the whole table; and last, how many there are."""
-        return self.offsets("events")
-
-    def by_process_of_track(self, table: Table) -> Iterator[list[Table]]:
-        """Rows that have a `track` and a `start_ns`, arranged for `write_table`."""
-        owners = np.array([track.process for track in self.definitions.tracks], int)[table["track"]]
-        order = np.lexsort((table["start_ns"], owners))
-        return split_by_process(table.take(order), owners[order], len(self.processes))
+    def close(self) -> None:
+        self._tables.clear()
+        self._file.close()
 
     def _reader(self, table: TableName) -> TableReader:
         if table not in self._tables:
-            self._tables[table] = TableReader(hdf5.checked_table(self._file, table, DTYPES[table]))
+            dtype = DTYPES[table]
+            self._tables[table] = TableReader(hdf5.checked_table(self._file, table, dtype), dtype)
         return self._tables[table]
 
-    def offsets(self, table: TableName) -> Integers:
-        """Where each process's rows begin in the whole table; and last, how many there are."""
-        if table not in self._offsets:
-            with hdf5.reading(self.path):
-                name = f"offsets/{table}"
-                self._offsets[table] = hdf5.checked_table(self._file, name, np.dtype("<i8"))[:]
-        return self._offsets[table]
+    def _integers(self, name: str) -> Integers:
+        with hdf5.reading(self.path):
+            return hdf5.read_array(self._file, name, np.dtype("<i8"))
 
     def _document(self, name: str, schema: type[T]) -> T:
         with hdf5.reading(self.path):
             return hdf5.read_document(self._file, name, schema)
 
 
+def open_merged(path: Path) -> MergedFile:
+    return MergedFile(hdf5.open_stamped(path)[0], path)
+
+
 def _reopened(path: Path, fingerprint: str) -> MergedFile:
-    merged = MergedFile(hdf5.open_stamped(path), path)
+    merged = open_merged(path)
     if merged.run.fingerprint != fingerprint:
         raise MpitraceError(f"another merge replaced {path} while it was being read; try again")
     return merged
 
 
-def split_by_process(table: Table, owners: Integers, processes: int) -> Iterator[list[Table]]:
-    """For `write_table`; `owners` has each row's process, in order."""
-    return ([rows] for rows in np.split(table, np.searchsorted(owners, np.arange(1, processes))))
+class Part(NamedTuple):
+    """Consecutive rows of a table, and how many of them each of some processes has."""
+
+    rows: Packed
+    processes: range
+    counts: Integers
 
 
-def write_table(file: h5py.File, table: TableName, by_process: Iterable[Iterable[Table]]) -> None:
-    """Writes each process's rows, and where they begin."""
-    writer = TableWriter(file, table, DTYPES[table])
-    offsets = [0]
-    for pieces in by_process:
-        for rows in pieces:
-            writer.append(rows)
-        offsets.append(writer.rows)
+def write_table(file: h5py.File, table: TableName, processes: int, parts: Iterable[Part]) -> None:
+    """Writes the rows, and where each process's begin."""
+    writer, counts = TableWriter(file, table, DTYPES[table]), np.zeros(processes + 1, "<i8")
+    for part in parts:
+        writer.append_packed(part.rows)
+        counts[part.processes.start + 1 : part.processes.stop + 1] += part.counts
     writer.finish()
-    file[f"offsets/{table}"] = np.array(offsets, "<i8")
+    file[f"offsets/{table}"] = np.cumsum(counts)

@@ -1,22 +1,49 @@
 """A rank file: one process's events on its own clock."""
 
 from collections.abc import Iterator
-from functools import partial
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
 from msgspec import Struct
 
 from mpitrace.events import RECORDED_EVENT, Table
+from mpitrace.frames import Frame
 from mpitrace.model import Definitions, Process, Recording
 from mpitrace.replacing import replacing
 from mpitrace.store import hdf5
-from mpitrace.store.chunks import CHUNK_ROWS, TableReader, TableWriter
+from mpitrace.store.chunks import MOST_CHUNK_ROWS, TableReader, TableWriter
 
 
 class Header(Struct):
     process: Process
     definitions: Definitions
+
+
+@dataclass
+class RankEvents:
+    """Opens its file only while it is read: a job can have more ranks than we may open files."""
+
+    path: Path
+    rows: int
+
+    def __call__(self) -> Iterator[Table]:
+        with self._reader() as events:
+            for first in range(0, self.rows, MOST_CHUNK_ROWS):
+                yield events.read(first, first + MOST_CHUNK_ROWS)
+
+    def frame(self, first: int, stop: int) -> Frame:
+        with self._reader() as events:
+            return events.frame(first, stop)
+
+    @contextmanager
+    def _reader(self) -> Iterator[TableReader]:
+        with hdf5.opened(self.path) as file, hdf5.reading(self.path):
+            events = TableReader(hdf5.checked_table(file, "events", RECORDED_EVENT), RECORDED_EVENT)
+            if events.rows != self.rows:
+                raise ValueError("it changed while it was read")
+            yield events
 
 
 def write_rank_file(recording: Recording, path: Path) -> None:
@@ -30,14 +57,8 @@ def write_rank_file(recording: Recording, path: Path) -> None:
 
 
 def read_rank_file(file: h5py.File, path: Path) -> Recording:
-    """Reads the header now; the events are read when asked for, with the file opened anew."""
+    """Reads the header now, and the events when they are asked for."""
     with hdf5.reading(path):
         header = hdf5.read_document(file, "header", Header)
-    return Recording(path, header.process, header.definitions, partial(_pieces, path))
-
-
-def _pieces(path: Path) -> Iterator[Table]:
-    with hdf5.open_stamped(path) as file, hdf5.reading(path):
-        events = TableReader(hdf5.checked_table(file, "events", RECORDED_EVENT))
-        for first in range(0, events.rows, CHUNK_ROWS):
-            yield events.read(first, first + CHUNK_ROWS)
+        rows = hdf5.checked_table(file, "events", RECORDED_EVENT).shape[0]
+    return Recording(path, header.process, header.definitions, RankEvents(path, rows))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mpitrace
+from mpitrace.align.clocks import Alignment
 from mpitrace.align.constraints import constraints_between
 from mpitrace.align.fit import Domain, fit
 from mpitrace.layout import Operation
@@ -76,13 +77,17 @@ def test_truth_is_inside_the_bound_and_no_message_arrives_early(seed):
 
     corrections = fit(domains, constraints)
 
-    for clock, correction in zip(clocks, corrections, strict=True):
-        aligned = correction.apply(clock(moments))
-        assert np.abs(aligned - clocks[0](moments)).max() <= correction.bound_ns
+    alignment = Alignment(np.arange(len(clocks)), corrections, np.array([domains[0].start_ns]))
+
+    for number, (clock, correction) in enumerate(zip(clocks, corrections, strict=True)):
+        aligned = alignment.apply(number, clock(moments))
+        assert (
+            np.abs(aligned + alignment.origin_ns - clocks[0](moments)).max() <= correction.bound_ns
+        )
         assert (np.diff(aligned) > 0).all()
     for (source, target), table in zip(links, tables, strict=True):
-        sent = corrections[source].apply(table["before_ns"])
-        assert (corrections[target].apply(table["after_ns"]) >= sent).all()
+        sent = alignment.apply(source, table["before_ns"])
+        assert (alignment.apply(target, table["after_ns"]) >= sent).all()
 
 
 def two_hosts(offset_ns=7 * SECOND, drift=0.0, **fields):

@@ -3,15 +3,18 @@
 import re
 from collections import Counter, defaultdict
 
-from mpitrace.analysis import gpu_findings
-from mpitrace.analysis.activity import Activity
-from mpitrace.analysis.copy_findings import CopyFindings
-from mpitrace.analysis.critical_path import Pieces
+from mpitrace.analysis.figures import Measured
+from mpitrace.analysis.findings import copies, gpus
+from mpitrace.analysis.findings.copy_marks import mark_copies
+from mpitrace.analysis.findings.gpu_marks import mark_gpus, shared_ns
+from mpitrace.analysis.findings.ledger import Ledger
+from mpitrace.analysis.findings.marks import Marking
+from mpitrace.analysis.findings.wait_marks import WaitMarks
+from mpitrace.analysis.findings.waiting import WaitFindings
 from mpitrace.analysis.gpu_use import Sharing
-from mpitrace.analysis.ledger import Ledger
-from mpitrace.analysis.selection import Selected
-from mpitrace.analysis.wait_findings import WaitFindings
-from mpitrace.events import Table
+from mpitrace.analysis.survey import Survey
+from mpitrace.analysis.whole import Whole
+from mpitrace.frames import Frame
 from mpitrace.model import Process
 from mpitrace.store.merged_file import MergedFile, Row
 from mpitrace.units import counted
@@ -20,33 +23,35 @@ MOST_MISSING_RANKS = 100_000
 ABOUT_WAITING = ("straggler", "imbalance", "late_sender", "late_receiver")
 
 
-def find(
-    activity: Activity,
-    waits: Table,
-    path: Table,
-    pieces: Pieces,
-    sharings: list[Sharing],
-    selected: Selected,
-) -> dict[str, list[Row]]:
+def measure_findings(marking: Marking, waits: Frame, sharing: Sharing, survey: Survey) -> Measured:
+    """One slice's part."""
+    measured = mark_gpus(marking, waits, sharing, survey) | mark_copies(marking, survey)
+    waiting = WaitMarks(marking, waits)
+    by_moment = {"shared_ns": shared_ns(marking, sharing), "waiting_ns": waiting.waiting_ns()}
+    return measured | waiting.measure() | marking.measure(**by_moment)
+
+
+def findings_tables(whole: Whole, survey: Survey) -> dict[str, list[Row]]:
     """By falling cost, after `incomplete`. The most specific kinds claim their time first."""
-    ledger = Ledger(activity, path, pieces, selected)
-    if len(activity.work):
-        gpu_findings.throttled(ledger)
-        gpu_findings.contention(ledger, sharings, waits)
-        CopyFindings(ledger).find()
-        gpu_findings.launch_bound(ledger)
-    waiting = WaitFindings(ledger, waits)
+    ledger = Ledger(whole)
+    gpus.throttled(ledger)
+    gpus.contention(ledger, survey)
+    copies.staged(ledger)
+    copies.round_trips(ledger)
+    copies.slow(ledger, survey)
+    gpus.launch_bound(ledger)
+    waiting = WaitFindings(ledger)
     waiting.find()
-    gpu_findings.idle(ledger, sharings)
+    gpus.idle(ledger)
     findings = sorted(ledger.findings, key=lambda it: -it["cost_ns"])
     for finding in findings:
         if finding["kind"] in ABOUT_WAITING:
-            finding["advice"] += _crowding(activity.merged.processes)
-    if not selected.ranks.all():
+            finding["advice"] += _crowding(whole.merged.processes)
+    if not whole.ranks.all():
         # What concerns some ranks is what they cause, and what they wait for.
         ranks, waited_ns = (
-            set(activity.ranks[selected.ranks].tolist()),
-            waiting.longest_wait_ns(selected.ranks),
+            set(whole.roster.ranks[whole.ranks].tolist()),
+            waiting.longest_wait_ns(whole.ranks),
         )
         findings = [
             finding
@@ -54,7 +59,7 @@ def find(
             if not ranks.isdisjoint(finding["ranks"])
             or (finding["kind"] in ABOUT_WAITING and 4 * waited_ns >= finding["cost_ns"])
         ]
-    return {"findings": _incomplete(activity.merged) + findings, "minor_findings": ledger.minor}
+    return {"findings": _incomplete(whole.merged) + findings, "minor_findings": ledger.minor}
 
 
 def _crowding(processes: list[Process]) -> str:
