@@ -38,6 +38,8 @@ class Roster:
         self.main_track = np.full(len(processes), ABSENT)
 
         self.tracks = np.arange(len(tracks))
+        #: By track. Slicing finds this too.
+        self.has_ranges = np.zeros(len(tracks), np.bool_)
         owners = self.process_of_track = np.array([track.process for track in tracks], np.int64)
         self.gpu_of_track = np.array([ABSENT if it.gpu is None else it.gpu for it in tracks], int)
         self.rank_of_track = self.rank_of_process[owners]

@@ -26,6 +26,8 @@ SLICE_ROWS = 1 << 18
 LEAST_ROWS_PER_TRACK = 32
 #: A probe or failed poll this close before a call is part of the same wait.
 POLL_GAP_NS = 100_000
+#: A thread that goes on this soon after another has stopped may have been handed its work.
+HANDOVER_NS = 500_000
 
 #: `row` and `link` count over the whole table; `extra` is a kernel's shape, or else the count.
 SLICED_EVENT = np.dtype(
@@ -86,6 +88,7 @@ class _Piece(NamedTuple):
     rims: Frame
     #: The first call or range of each process.
     first_calls: Frame
+    tracks_with_ranges: Integers
     start_ns: int
 
 
@@ -110,6 +113,7 @@ def slice_trace(merged: MergedFile, roster: Roster, workers: Workers, holds: boo
 
     first_calls = Frame.joined([it.first_calls for it in pieces])
     roster.main_track[first_calls["process"][::-1]] = first_calls["track"][::-1]
+    roster.has_ranges[np.concatenate([it.tracks_with_ranges for it in pieces])] = True
     rims = Frame.joined([it.rims for it in pieces])
     bridges = edges.scatter(shared.events, rims, *_reach_of_series(rims, 0, roster.run_ns))
     count = len(edges.times) - 1
@@ -175,10 +179,14 @@ def _slice_events(shared: _Slicing, span: Span) -> _Piece:
     series = events.only("track", "kind", "start_ns", "end_ns").take(rows)
     earliest, latest = _reach_of_series(series, roster.run_ns, 0)
     starts[rows], ends[rows] = np.minimum(starts[rows], earliest), np.maximum(ends[rows], latest)
+    ends[rows] += HANDOVER_NS * (series["kind"] == int(Kind.RANGE))
     ids, total = group_ids(_series_of(series))
     rims = np.union1d(rows[a_row_of_each(ids, total)], rows[::-1][a_row_of_each(ids[::-1], total)])
     filed = edges.scatter(shared.events, events, starts, ends)
-    return _Piece(filed, events.take(rims), first_calls, int(events["start_ns"][0]) if count else 0)
+    ranging = np.flatnonzero(np.bincount(stored["track"][kinds == int(Kind.RANGE)]))
+    return _Piece(
+        filed, events.take(rims), first_calls, ranging, int(events["start_ns"][0]) if count else 0
+    )
 
 
 def _rows_of_series(roster: Roster, events: Frame, on_host: Integers) -> Integers:

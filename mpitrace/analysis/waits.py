@@ -9,14 +9,13 @@ from mpitrace import cuda_calls
 from mpitrace.analysis import intervals
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.roster import Roster
-from mpitrace.analysis.slicing import POLL_GAP_NS
+from mpitrace.analysis.slicing import HANDOVER_NS, POLL_GAP_NS
 from mpitrace.events import WAIT, Integers
 from mpitrace.frames import Frame
 from mpitrace.layout import ABSENT, Kind, Operation, Wait
 
 #: A launch takes some microseconds to reach an idle GPU; only a longer delay has another cause.
 LAUNCH_LATENCY_NS = 20_000
-HANDOVER_NS = 500_000
 MOST_HOPS = 32
 
 
@@ -195,7 +194,7 @@ class _Finder:
     def threads(self) -> Frame:
         """As with PyTorch's backward thread: one is silent while another works and then stops."""
         a = self._activity
-        tracks = np.flatnonzero(np.bincount(a.track[a.of_kind(Kind.RANGE)]))
+        tracks = np.flatnonzero(a.roster.has_ranges)
         several = (
             np.bincount(a.roster.process_of_track[tracks], minlength=len(a.roster.offsets)) > 1
         )
@@ -209,30 +208,30 @@ class _Finder:
         in_calls = intervals.overlap_ns(silences, intervals.union(spans[:, ~is_range])) > 0
         silent = silences[:, (np.diff(a.lanes(silences), axis=0)[0] == 0) & ~in_calls]
 
+        silent = silent[:, a.within(a.times(silent[1]))]
+        if not silent.size:
+            return Frame.empty(WAIT)
+
         tracks, (since, until) = a.lanes(silent[0]), a.times(silent)
-        other = _last_ended(
-            a,
-            rows[is_range],
-            a.roster.process_of_track,
-            a.roster.process_of_track[tracks],
-            until - 1,
-        )
-        worked = intervals.overlap_ns(
-            a.laid_out(a.track[other], a.times(silent)), intervals.union(spans)
-        )
+        processes = a.roster.process_of_track
+        other = _last_ended(a, rows[is_range], processes, processes[tracks], until - 1)
+        # Of a silence that began before this slice, the end must stand for the whole.
+        known = np.maximum(since, np.minimum(a.start[other], a.start_ns - HANDOVER_NS))
+        busy = intervals.union(spans)
+        worked = intervals.overlap_ns(a.laid_out(a.track[other], np.stack([known, until])), busy)
         stopped = intervals.contains(
             np.hstack([silences, [moments[-1:], [intervals.FAR_NS]]]), a.spans(other)[1]
         )
         handed = (other != ABSENT) & (a.track[other] != tracks) & (stopped != ABSENT)
-        handed &= (until - a.end[other] < HANDOVER_NS) & (2 * worked > until - since)
+        handed &= (until - a.end[other] < HANDOVER_NS) & (2 * worked > until - known)
         causes, until = a.track[other], np.where(handed, a.end[other], until)
         # A worker that had nothing open, as in OpenMP, is woken by its main thread.
         main = a.roster.main_track[a.roster.process_of_track[tracks]]
         woken = a.laid_out(main, until)
         recent = woken - moments[np.searchsorted(moments, woken, side="right") - 1] < HANDOVER_NS
-        idle = intervals.overlap_ns(silent, intervals.union(spans)) == 0
+        idle = intervals.overlap_ns(silent, busy) == 0
         workers = idle & recent & (tracks != main) & ~handed
-        causes[workers], handed = main[workers], (handed | workers) & a.within(until)
+        causes[workers], handed = main[workers], handed | workers
         return _frame(
             Wait.THREAD, since[handed], until[handed], tracks[handed], causes[handed], ABSENT
         )
