@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mpitrace import Trace
 from mpitrace.events import Integers, Table, blank_events
 from mpitrace.layout import Flag, Kind, Operation
 from mpitrace.model import Communicator, Definitions, Gpu, Process, Recording, Shape, Track
@@ -56,6 +57,16 @@ class Workload:
         offsets, drifts = self._clocks
         host = rank // self.ranks_per_host
         return offsets[host] + true_ns + (true_ns * drifts[host]).astype(np.int64)
+
+    def worst_error_over_bound(self, trace: Trace) -> float:
+        """How far any clock's offset is from the truth, as a share of its bound."""
+        truth = np.array(
+            [self.read_clock(rank, np.zeros(1, np.int64))[0] for rank in range(self.ranks)]
+        )
+        return max(
+            abs(row["offset_ns"] - int(truth[0] - truth[row["rank"]])) / max(row["bound_ns"], 1)
+            for row in trace.summary("clock")
+        )
 
     def _sends_at(self, rank: int, steps: Integers) -> Integers:
         late_ns = STRAGGLE_NS * (rank == self.straggler)

@@ -137,6 +137,7 @@ class Trace:
             max_bytes=DEFAULT_MAX_BYTES if max_bytes is None else max_bytes,
             ranks=self._selection.ranks,
             window_ns=window_ns,
+            workers=self._workers,
         )
 
     def export(self, output: PathLike, *, to: Literal["perfetto", "csv"]) -> list[Path]:

@@ -1,4 +1,4 @@
-"""A merge's result does not depend on how it is cut up or who does the work, and survives faults."""
+"""A merge's result depends neither on its pieces nor on its workers, and survives faults."""
 
 import os
 import pty
@@ -45,10 +45,16 @@ def cut_small(monkeypatch, rows):
 
 def exact_tables(trace):
     tables = {view: trace.summary(view) for view in VIEWS}
-    tables["wait"] = [{key: row[key] for key in row if key not in SAMPLED} for row in tables["wait"]]
+    tables["wait"] = [
+        {key: row[key] for key in row if key not in SAMPLED} for row in tables["wait"]
+    ]
     tables["findings"] = [(it["kind"], it["ranks"], it["cost_ns"]) for it in trace.findings()]
     tables["rows"] = repr([trace.messages.tolist(), trace.kernels.tolist()])
     return tables | {"efficiency": trace.efficiency(), "run": msgspec.to_builtins(trace.run)}
+
+
+def first_finding(trace):
+    return trace.findings()[0]["kind"], trace.findings()[0]["ranks"]
 
 
 def contents(directory):
@@ -106,7 +112,7 @@ def test_wide_run_names_its_straggler_and_keeps_every_clock_in_its_bound(tmp_pat
     trace = mpitrace.load(tmp_path, workers=1)
     assert trace.run.clock_bound_ns > STRAGGLE_NS
     assert not trace.run.notices
-    assert [(it["kind"], it["ranks"]) for it in trace.findings()][0] == ("straggler", [150])
+    assert first_finding(trace) == ("straggler", [150])
     assert trace.findings()[0]["cost_ns"] == pytest.approx(20 * STRAGGLE_NS, rel=0.1)
     assert workload.worst_error_over_bound(trace) <= 1
 
@@ -154,10 +160,14 @@ sys.exit(main(sys.argv[2:]))
 
 @pytest.mark.parametrize("how", ["raises", "killed"])
 def test_failing_rank_ends_the_merge(how, long_run, tmp_path):
-    merged = MPICH.run(3, sys.executable, "-c", FAILING_WORKER, how, "merge", long_run, "-o", tmp_path)
+    merged = MPICH.run(
+        3, sys.executable, "-c", FAILING_WORKER, how, "merge", long_run, "-o", tmp_path
+    )
     assert merged.returncode != 0
     assert not (tmp_path / "merged.h5").exists()
-    assert how == "killed" or ("Input/output error" in merged.stderr and "Traceback" not in merged.stderr)
+    assert how == "killed" or (
+        "Input/output error" in merged.stderr and "Traceback" not in merged.stderr
+    )
 
 
 def test_ranks_without_mpi4py_leave_the_merge_to_the_first(tmp_path):
@@ -247,4 +257,4 @@ def test_more_ranks_than_open_files_with_one_damaged(tmp_path):
     assert f"{broken.name} is damaged" in merged.stderr
     trace = mpitrace.load(tmp_path)
     assert (trace.run.ranks, trace.run.events, trace.run.complete) == (299, 299 * 30, False)
-    assert [(it["kind"], it["ranks"]) for it in trace.findings()][0] == ("incomplete", [123])
+    assert first_finding(trace) == ("incomplete", [123])

@@ -1,8 +1,10 @@
 """Small tables that each slice contributes to, and how the slices' parts are combined."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mpitrace.events import Integers
 from mpitrace.frames import Frame
@@ -33,7 +35,7 @@ class Figure:
             rows = self._by_keys(rows)
         return rows
 
-    def of(self, **columns: Integers) -> "Measured":
+    def of(self, **columns: NDArray[Any]) -> "Measured":
         return {self: self.folded(Frame(**columns))}
 
     def _by_keys(self, rows: Frame) -> Frame:

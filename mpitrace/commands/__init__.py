@@ -65,6 +65,9 @@ def main(arguments: list[str] | None = None) -> int:
     except MpitraceError as error:
         print(f"mpitrace: {error}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("mpitrace: out of memory; try fewer processes with --workers", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # From an output file that is a pipe, as with `-o /dev/stdout`.

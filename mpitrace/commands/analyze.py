@@ -19,11 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    trace = shared.selected_trace(options)
+    with shared.long_work():
+        trace = shared.selected_trace(options)
+        findings = trace.findings()
     if options.format == "json":
         terminal.print_json(
             {
-                "findings": trace.findings(),
+                "findings": findings,
                 "minor_findings": trace.findings(minor=True),
                 "waits": trace.summary("wait"),
                 "critical_path": trace.summary("path"),
@@ -31,9 +33,7 @@ def run(options: argparse.Namespace) -> int:
             }
         )
     elif options.format == "csv":
-        terminal.print_csv(
-            ["kind", "ranks", "cost_ns", "share", "text", "advice"], trace.findings()
-        )
+        terminal.print_csv(["kind", "ranks", "cost_ns", "share", "text", "advice"], findings)
     else:
         terminal.print_findings(trace)
         for finding in trace.findings(minor=True):

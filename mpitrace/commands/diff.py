@@ -52,17 +52,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         help="exit with 1 if the run, or a part that matters, is slower by more than this",
     )
+    shared.add_workers(parser)
     shared.add_selection(parser, stage=True)
     shared.add_format(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     paths = options.before, options.after
-    before, after = (
-        shared.select(load(path, run=number), options)
-        for path, number in zip(paths, options.runs, strict=True)
-    )
-    result = before.diff(after)
+    with shared.long_work():
+        before, after = (
+            shared.select(load(path, run=number, workers=options.workers), options)
+            for path, number in zip(paths, options.runs, strict=True)
+        )
+        result = before.diff(after)
     if options.format == "json":
         terminal.print_json(result)
     elif options.format == "csv":

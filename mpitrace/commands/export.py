@@ -9,6 +9,7 @@ import argparse
 
 from mpitrace.commands import options as shared
 from mpitrace.commands import terminal
+from mpitrace.progress import Step
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    trace = shared.selected_trace(options)
-    for path in trace.export(options.output, to=options.to):
-        print(path)
+    with shared.long_work(Step.EXPORT):
+        trace = shared.selected_trace(options)
+        paths = trace.export(options.output, to=options.to)
+    print(*paths, sep="\n")
     terminal.print_notices(trace.run)
     return 0

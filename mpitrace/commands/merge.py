@@ -1,13 +1,17 @@
 """Aligns the ranks' clocks, writes merged.h5 and timeline.html, and prints a summary.
 
-example:
+examples:
   mpitrace merge out/
+  mpirun -n 64 mpitrace merge out/      (the ranks share the work; needs mpi4py)
 """
 
 import argparse
+from contextlib import nullcontext
 
 from mpitrace.commands import options as shared
 from mpitrace.commands import terminal
+from mpitrace.parallel.mpi_job import leading
+from mpitrace.progress import Step
 from mpitrace.readers.listing import PAGE_NAME
 from mpitrace.trace import merge, output_directory
 
@@ -29,13 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    trace = merge(
-        *options.paths, output=options.output, run=options.run, rank_of=dict(options.rank_of)
-    )
-    page = output_directory(options.paths, options.output) / PAGE_NAME
-    shared.select(trace, options).timeline(
-        redact=options.redact, max_bytes=options.max_html_size
-    ).save(page)
+    with nullcontext(True) if options.workers else leading() as leads:
+        if not leads:
+            return 0
+        with shared.long_work(Step.PAGE):
+            trace = merge(*options.paths, output=options.output, **shared.choices(options))
+            page = output_directory(options.paths, options.output) / PAGE_NAME
+            limits = {"redact": options.redact, "max_bytes": options.max_html_size}
+            shared.select(trace, options).timeline(**limits).save(page)
     terminal.print_overview(trace)
     terminal.print_notices(trace.run)
     print(f"\nTimeline: {page}")

@@ -2,17 +2,23 @@
 
 import argparse
 import re
-from collections.abc import Callable
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from mpitrace.analysis.selection import Selection
+from mpitrace import progress
 from mpitrace.launch import quantities
 from mpitrace.launch.options import rank_runs
 from mpitrace.model import MAX_RANKS
+from mpitrace.progress import Step
 from mpitrace.trace import Trace, load
 
 Value = TypeVar("Value")
+
+MOST_WORKERS = 1024
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +37,16 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="FILE=N",
         help="the rank of an imported file, whatever it or its name says; may be repeated",
+    )
+    add_workers(parser)
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--workers",
+        type=_argument(_count, "a number of workers"),
+        metavar="N",
+        help="processes that share the work on a large trace (default: one for each core)",
     )
 
 
@@ -62,16 +78,25 @@ def add_selection(parser: argparse._ActionsContainer, stage: bool = False) -> No
         parser.add_argument("--stage", metavar="NAME", help="only this stage, or any named range")
 
 
-def selection(options: argparse.Namespace) -> Selection:
-    return Selection(options.ranks, options.window, options.stage)
-
-
 def select(trace: Trace, options: argparse.Namespace) -> Trace:
     return trace.select(ranks=options.ranks, window_ns=options.window, stage=options.stage)
 
 
 def selected_trace(options: argparse.Namespace) -> Trace:
-    return select(load(*options.paths, run=options.run, rank_of=dict(options.rank_of)), options)
+    return select(load(*options.paths, **choices(options)), options)
+
+
+def choices(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `load` and `merge`."""
+    return {"run": options.run, "rank_of": dict(options.rank_of), "workers": options.workers}
+
+
+@contextmanager
+def long_work(output: Step | None = None) -> Iterator[None]:
+    """Shows progress, and clears up also when a batch system ends the command."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with progress.shown(output):
+        yield
 
 
 def _argument(parse: Callable[[str], Value], what: str) -> Callable[[str], Value]:
@@ -91,6 +116,12 @@ def _file_and_rank(text: str) -> tuple[Path, int]:
     if not found:
         raise argparse.ArgumentTypeError(f"{text!r} is not a file and its rank, as a.log=3")
     return Path(found[1]), int(found[2])
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MOST_WORKERS:
+        raise ValueError(f"choose from 1 to {MOST_WORKERS}")
+    return int(text)
 
 
 def _rank_set(text: str) -> frozenset[int]:

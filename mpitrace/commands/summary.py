@@ -24,8 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    trace = shared.selected_trace(options)
-    by = options.by or ("mpi" if trace.summary("mpi") and not trace.summary("kernel") else "kernel")
-    terminal.print_rows(VIEWS[by], trace.summary(by, sort=options.sort), options.format)
+    with shared.long_work():
+        trace = shared.selected_trace(options)
+        by = options.by or (
+            "mpi" if trace.summary("mpi") and not trace.summary("kernel") else "kernel"
+        )
+        rows = trace.summary(by, sort=options.sort)
+    terminal.print_rows(VIEWS[by], rows, options.format)
     terminal.print_notices(trace.run)
     return 0

@@ -10,7 +10,7 @@ from mpitrace.parallel.workers import LENT
 
 @contextmanager
 def leading() -> Iterator[bool]:
-    """Yields whether this process is to do the job. On the other ranks, it first serves that one."""
+    """Yields whether this process is to do the job. The other ranks first serve that one."""
     rank, size = rank_and_size()
     if rank == 0 and (size or 1) == 1:
         yield True
@@ -25,7 +25,7 @@ def leading() -> Iterator[bool]:
         yield _alone(rank, "mpi4py's MPI does not belong to this launcher")
         return
     with MPICommExecutor() as executor:
-        token = LENT.set(executor and (executor, size - 1))
+        token = LENT.set(None if executor is None else (executor, size - 1))
         try:
             yield executor is not None
         finally:

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from mpitrace.events import Mask, Table, end_ns
+from mpitrace.events import Fields, Mask, Table, end_ns
 from mpitrace.layout import Kind
 from mpitrace.readers.journal import CaptureLine
 
@@ -26,7 +26,7 @@ def windows_of(timed: tuple[int, int] | None, captures: list[CaptureLine]) -> Wi
     return [(start, end) for start, end in cut if start < end]
 
 
-def touch_windows(events: Table, windows: Windows) -> Mask:
+def touch_windows(events: Fields, windows: Windows) -> Mask:
     starts, ends = np.array([*windows, (_FOREVER_NS, _FOREVER_NS)], np.int64).T
     touching: Mask = starts[np.searchsorted(ends, events["start_ns"])] <= end_ns(events)
     return touching

@@ -175,4 +175,5 @@ def test_rank_missing_from_one_run_is_not_borrowed_from_the_next(tmp_path):
 )
 def test_wrong_usage_exits_with_2(arguments, tmp_path):
     result = command(*arguments, cwd=tmp_path)
-    assert (result.returncode, result.stderr[:6]) == (2, "usage:")
+    assert result.returncode == 2
+    assert "--help" in result.stderr
