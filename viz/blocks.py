@@ -1,8 +1,8 @@
 """Holds a page's blocks on disk until the overview, which precedes them, is known."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import IO, Literal
 
@@ -12,6 +12,8 @@ from mpitrace.viz.packing import element
 
 #: Charged to each block for its entry in the page's index.
 INDEX_BYTES = 48
+#: The blocks of small processes are copied many at a time.
+BUFFER_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ class BlockWriter:
         return block_id
 
 
-def block_file(directory: Path | str, task: int) -> str:
-    return f"{directory}/blocks.{task}"
+def block_file(directory: Path, task: int) -> Path:
+    return directory / f"blocks.{task}"
 
 
 class KeptBlocks:
@@ -79,11 +81,9 @@ class KeptBlocks:
         self.ids = {block.id for block in self._kept}
 
     def elements(self, directory: Path) -> Iterator[bytes]:
-        folder = str(directory)
-        for block in self._kept:
-            # There may be more files than can be open at once.
-            descriptor = os.open(block_file(folder, block.task), os.O_RDONLY)
-            try:
-                yield os.pread(descriptor, block.size, block.offset)
-            finally:
-                os.close(descriptor)
+        ordered = sorted(self._kept, key=lambda it: (min(it.priority, 0), it.task, it.offset))
+        for task, blocks in groupby(ordered, lambda block: block.task):
+            with block_file(directory, task).open("rb", BUFFER_BYTES) as file:
+                for block in blocks:
+                    file.seek(block.offset)
+                    yield file.read(block.size)

@@ -16,7 +16,7 @@ from mpitrace.viz import overview
 from mpitrace.viz.blocks import KeptBlocks
 from mpitrace.viz.detail import TABLES
 from mpitrace.viz.lanes import ROLE_OF_KIND, Role
-from mpitrace.viz.parts import Drawn
+from mpitrace.viz.part_drawing import Drawn
 from mpitrace.viz.redaction import Verbatim
 
 Document = dict[str, Any]
@@ -85,6 +85,7 @@ def layout(drawn: Drawn) -> Document:
         "lanes": drawn.lanes.lanes,
         "base_bins": drawn.lanes.overview.base_bins,
         "columns": drawn.columns,
+        "sightings": drawn.sightings.of_name,
     }
 
 

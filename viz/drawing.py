@@ -1,18 +1,20 @@
 """Makes the parts of a page on all workers, in one pass over the trace."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import IO
 
 from mpitrace.parallel.workers import Workers
 from mpitrace.progress import Step
 from mpitrace.scope import Scope
 from mpitrace.viz import documents
-from mpitrace.viz.blocks import BlockWriter, Cutoff, block_file
+from mpitrace.viz.blocks import BUFFER_BYTES, BlockWriter, Cutoff, block_file
 from mpitrace.viz.grid import Grid
 from mpitrace.viz.packing import element, pack_bytes, pack_document
-from mpitrace.viz.parts import Drawn, Part, cut_into_parts, draw_part
+from mpitrace.viz.part_drawing import Drawn, draw_part
+from mpitrace.viz.parts import Part, cut_into_parts
 from mpitrace.viz.redaction import Verbatim
 from mpitrace.viz.size_limit import foresee_cutoff
 
@@ -29,8 +31,10 @@ class Plan:
     directory: Path
     writers: int
 
-    def block_writer(self, file: IO[bytes], number: int) -> BlockWriter:
-        return BlockWriter(file, self.cutoff, number, self.writers)
+    @contextmanager
+    def block_writer(self, number: int) -> Iterator[BlockWriter]:
+        with block_file(self.directory, number).open("wb", BUFFER_BYTES) as file:
+            yield BlockWriter(file, self.cutoff, number, self.writers)
 
 
 def draw(scope: Scope, censor: Verbatim, max_bytes: int, workers: Workers) -> tuple[Cutoff, Drawn]:
@@ -42,8 +46,7 @@ def draw(scope: Scope, censor: Verbatim, max_bytes: int, workers: Workers) -> tu
     drawn = Drawn.blank(scope, grid)
     for result in workers.map(Step.PAGE, _run, plan, [None, *enumerate(parts)]):
         drawn.extend(result)
-    with open(block_file(plan.directory, len(parts)), "wb") as file:
-        blocks = plan.block_writer(file, len(parts))
+    with plan.block_writer(len(parts)) as blocks:
         drawn.lanes.add_overlap(blocks)
     drawn.stored += blocks.stored
     return cutoff, drawn
@@ -53,8 +56,8 @@ def _run(plan: Plan, task: tuple[int, Part] | None) -> Drawn:
     """Draws a part of a table; or, given none, packs what depends on no table."""
     if task:
         number, part = task
-        with open(block_file(plan.directory, number), "wb") as file:
-            return draw_part(plan.scope, plan.grid, plan.block_writer(file, number), part)
+        with plan.block_writer(number) as blocks:
+            return draw_part(plan.scope, plan.grid, blocks, part)
     drawn = Drawn.blank(plan.scope, plan.grid)
     packed = {
         "manifest": pack_document(documents.manifest(plan.scope, plan.censor)),

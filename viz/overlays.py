@@ -4,11 +4,10 @@ import numpy as np
 
 from mpitrace.events import Integers
 from mpitrace.frames import Frame
-from mpitrace.grouping import group_ids, group_order
-from mpitrace.layout import ABSENT
+from mpitrace.layout import ABSENT, Wait
 from mpitrace.viz.detail import Detail
 from mpitrace.viz.overview import FULL, quantised
-from mpitrace.viz.strips import Period, Strip, cover
+from mpitrace.viz.strips import Period, Strip, cover, runs_by_key
 
 #: A process with more waits than this has them in bins as well; and likewise the path.
 BINS = 4096
@@ -28,14 +27,13 @@ class BinnedWaits:
         #: By process, and then by track and kind.
         self._open: dict[int, dict[tuple[int, int], Strip]] = {}
 
-    def add(self, waits: Frame) -> None:
-        if not len(waits):
+    def add(self, waits: Frame, chosen: Integers) -> None:
+        if not len(chosen):
             return
-        ids, groups = group_ids(waits["track"], waits["kind"])
-        order, counts = group_order(ids, groups), np.bincount(ids)
-        leaders = waits.only("process", "track", "kind").take(order[counts.cumsum() - counts])
+        keys = waits["track"] * (max(Wait) + 1) + waits["kind"]
+        order, counts, leaders = runs_by_key(keys, chosen)
         strips = []
-        for wait in leaders.rows():
+        for wait in waits.only("process", "track", "kind").take(leaders).rows():
             own, key = self._open.setdefault(wait["process"], {}), (wait["track"], wait["kind"])
             strips.append(own.get(key) or own.setdefault(key, Strip(BINS)))
         cover(strips, counts, self._period, waits["start_ns"][order], waits["end_ns"][order])

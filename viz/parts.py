@@ -1,11 +1,10 @@
-"""Cuts a trace's tables into parts, one for each task, and draws a part.
+"""Cuts a trace's tables into parts, one for each task, and reads a part.
 
 Where an event lies in its lane depends on all before it, so one part has all of a process's
 events. The other tables are cut anywhere.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +12,7 @@ import numpy as np
 from mpitrace.frames import Frame
 from mpitrace.scope import START_FIELDS, Scope, cut, read_batch
 from mpitrace.store.merged_file import TableName
-from mpitrace.viz import interim, overlays
-from mpitrace.viz.blocks import BlockWriter, Cutoff, Stored
-from mpitrace.viz.counters import Counters, Series
-from mpitrace.viz.detail import Block, Detail
-from mpitrace.viz.grid import Grid
-from mpitrace.viz.lanes import Lanes
-from mpitrace.viz.placing import Placer
-from mpitrace.viz.transfers import CopySizes, Traffic
+from mpitrace.viz.blocks import Cutoff
 
 PART_ROWS = 1 << 20
 #: Enough to outweigh the cost of calling numpy, and few enough to stay in the CPU's cache.
@@ -44,7 +36,7 @@ _OVERVIEW_FIELDS: dict[TableName, tuple[str, ...]] = {
 _EXACT_FIELDS: dict[TableName, tuple[str, ...]] = {
     "events": ("link", "count", "peer", "tag", "detail"),
     "messages": ("send_row", "send_done_row", "receive_row", "receive_done_row"),
-    "collectives": ("enter_ns", "leave_ns", "collective", "row", "done_row"),
+    "collectives": ("enter_ns", "leave_ns", "collective", "row", "done_row", "last_process"),
     "waits": ("cause_track",),
 }
 
@@ -54,39 +46,9 @@ class Part(NamedTuple):
     rows: range
 
 
-@dataclass
-class Drawn:
-    """What one task has drawn, or all of them."""
-
-    lanes: Lanes
-    traffic: Traffic
-    copy_sizes: CopySizes = field(default_factory=CopySizes)
-    counters: list[Series] = field(default_factory=list)
-    stored: list[Stored] = field(default_factory=list)
-    index: dict[str, list[Block]] = field(default_factory=dict)
-    columns: dict[str, list[str]] = field(default_factory=dict)
-    #: By name, those of the page's elements that are finished.
-    elements: dict[str, bytes] = field(default_factory=dict)
-
-    @classmethod
-    def blank(cls, scope: Scope, grid: Grid) -> "Drawn":
-        return cls(Lanes(grid.base_bins), Traffic(len(scope.processes)))
-
-    def extend(self, later: "Drawn") -> None:
-        self.lanes.extend(later.lanes)
-        self.traffic.extend(later.traffic)
-        self.copy_sizes.extend(later.copy_sizes)
-        self.counters += later.counters
-        self.stored += later.stored
-        self.columns |= later.columns
-        self.elements |= later.elements
-        for table, entries in later.index.items():
-            self.index.setdefault(table, []).extend(entries)
-
-
 def rows_in_scope(scope: Scope) -> list[Part]:
     runs = [(table, rows) for table in START_FIELDS for rows in scope.row_runs(table)]
-    runs.append(("critical_path", range(interim.path_rows(scope.merged))))
+    runs.append(("critical_path", range(scope.merged.rows("critical_path"))))
     return [Part(table, rows) for table, rows in runs if rows]
 
 
@@ -113,37 +75,16 @@ def cut_into_parts(scope: Scope) -> list[Part]:
     return parts
 
 
-def draw_part(scope: Scope, grid: Grid, blocks: BlockWriter, part: Part) -> Drawn:
-    table, rows = part
-    detail, drawn = Detail(blocks), Drawn.blank(scope, grid)
-    drawn.stored, drawn.index, drawn.columns = blocks.stored, detail.index, detail.columns
-    batches = _batches(scope, blocks.cutoff, table, rows)
-    if table == "events":
-        _draw_events(batches, grid, blocks, detail, drawn)
-    elif table == "waits":
-        _draw_waits(batches, scope, grid, detail)
-    elif table == "critical_path":
-        _draw_path(batches, scope, grid, detail)
-    else:
-        for batch, is_exact in batches:
-            if table == "collectives":
-                detail.add_members(interim.with_last_process(scope.merged, batch))
-                continue
-            drawn.traffic.add(batch)
-            if is_exact:
-                detail.add_messages(batch)
-    return drawn
-
-
 #: Each batch, and whether it was read whole, for exact blocks.
-_Batches = Iterator[tuple[Frame, bool]]
+Batches = Iterator[tuple[Frame, bool]]
 
 
-def _batches(scope: Scope, cutoff: Cutoff, table: TableName, rows: range) -> _Batches:
+def batches_of(part: Part, scope: Scope, cutoff: Cutoff) -> Batches:
     """The rows that overlap the window."""
+    table, rows = part
     if table == "critical_path":
         for some in cut(rows, BATCH_ROWS):
-            path = interim.path(scope.merged, some.start, some.stop)
+            path = scope.merged.frame(table, some.start, some.stop)
             if len(path := path.compress(scope.overlaps(path["start_ns"], path["end_ns"]))):
                 yield path, cutoff.keeps(0, int(path["start_ns"][0]))
         return
@@ -168,45 +109,3 @@ def _batches(scope: Scope, cutoff: Cutoff, table: TableName, rows: range) -> _Ba
             batch = batch.compress(scope.overlaps(starts, ends))
         if len(batch):
             yield batch, is_exact
-
-
-def _draw_events(
-    batches: _Batches, grid: Grid, blocks: BlockWriter, detail: Detail, drawn: Drawn
-) -> None:
-    placer, counters = Placer(grid), Counters(grid.period, len(grid.gpu_of_track), detail)
-
-    def finish_before(process: int) -> None:
-        drawn.lanes.add(placer.finish_before(process), blocks)
-        counters.finish_before(process)
-
-    for events, is_exact in batches:
-        placer.add(events)
-        drawn.copy_sizes.add(events)
-        counters.add(events)
-        if is_exact:
-            detail.add_events(events)
-        finish_before(int(events["process"][-1]))
-    finish_before(len(grid.bins))
-    drawn.lanes.sharing = placer.instants.finish()
-    drawn.counters = counters.series
-
-
-def _draw_waits(batches: _Batches, scope: Scope, grid: Grid, detail: Detail) -> None:
-    binned = overlays.BinnedWaits(grid.period, detail)
-    has_many = np.diff(scope.merged.offsets("waits")) > overlays.BINS
-    for waits, is_exact in batches:
-        if is_exact:
-            overlays.add_waits(waits, detail)
-        binned.add(waits.compress(has_many.take(waits["process"])))
-        binned.finish_before(int(waits["process"][-1]))
-    binned.finish_before(len(has_many))
-
-
-def _draw_path(batches: _Batches, scope: Scope, grid: Grid, detail: Detail) -> None:
-    binned = overlays.BinnedPath(grid.period)
-    for path, is_exact in batches:
-        if is_exact:
-            overlays.add_path(path, detail)
-        binned.add(path)
-    if interim.path_rows(scope.merged) > overlays.BINS:
-        binned.finish(detail)

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from mpitrace.events import Integers
 from mpitrace.frames import Frame
-from mpitrace.grouping import group_order, rows_by_group
+from mpitrace.grouping import rows_by_group
 from mpitrace.layout import ABSENT
 from mpitrace.viz.grid import Grid
 from mpitrace.viz.lanes import ROLE_OF_KIND, Lane, Role
 from mpitrace.viz.overview import KIND_SLOTS
 from mpitrace.viz.sharing import Instants
 from mpitrace.viz.stacking import Stacker
-from mpitrace.viz.strips import Covered, Strip, cover
+from mpitrace.viz.strips import Covered, Strip, cover, runs_by_key
 
 #: Levels of nested ranges that the overview shows.
 MAX_RANGE_STRIPS = 8
@@ -42,9 +42,8 @@ class Placer:
         events["depth"], events["gpu_depth"] = np.zeros((2, len(events)), np.uint8)
         events["content"] = events["name"] * np.uint32(KIND_SLOTS) + events["kind"]
         keys = tracks * np.uint32(_ROLE_SLOTS) + roles
-        rows, counts = _grouped(keys, np.flatnonzero(roles != 0))
-        leaders = rows[counts.cumsum() - counts]
-        lanes = self._lanes(events["process"][leaders], roles[leaders], tracks[leaders])
+        rows, counts, leaders = runs_by_key(keys, np.flatnonzero(roles != 0))
+        lanes = self._lanes(events["process"][leaders], roles[leaders].astype(int), tracks[leaders])
         self._place(events, "depth", lanes, rows, counts)
 
         work = np.flatnonzero(roles == Role.STREAM.value)
@@ -53,8 +52,7 @@ class Placer:
         if len(work):
             gpus = gpu_of_track.take(tracks[work])
             keys = events["process"][work] * (gpus.max() + np.int64(1)) + gpus
-            among, counts = _grouped(keys, np.arange(len(work)))
-            leaders = among[counts.cumsum() - counts]
+            among, counts, leaders = runs_by_key(keys, np.arange(len(work)))
             processes, gpus = events["process"][work[leaders]], gpus[leaders]
             lanes = self._lanes(processes, np.full(len(gpus), Role.GPU), gpus)
             if covered := self._place(events, "gpu_depth", lanes, work[among], counts):
@@ -122,17 +120,6 @@ class Placer:
         shifts, bins = covered.shifts[lane], bins[lane]
         lefts, rights = ((it[shared] + shifts) / bins for it in (covered.lefts, covered.rights))
         self.instants.add(gpus[lane], lefts, rights)
-
-
-def _grouped(keys: Integers, chosen: Integers) -> tuple[Integers, Integers]:
-    """The chosen rows key by key, and how many each key has."""
-    if not len(keys := keys.take(chosen)):
-        return chosen, chosen
-    keys -= keys.min()
-    order = group_order(keys, int(keys.max()) + 1)
-    ordered = keys.take(order)
-    stops = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, len(keys))
-    return chosen.take(order), np.diff(stops, prepend=0)
 
 
 def _by_strip(ranges: _Growing, depths: NDArray[np.uint8]) -> list[tuple[Strip, Integers]]:

@@ -17,7 +17,7 @@ from mpitrace.replacing import replacing
 from mpitrace.scope import Scope
 from mpitrace.store.merged_file import MergedFile
 from mpitrace.viz import documents
-from mpitrace.viz.blocks import KeptBlocks
+from mpitrace.viz.blocks import BUFFER_BYTES, KeptBlocks
 from mpitrace.viz.drawing import draw
 from mpitrace.viz.linker import link, page_file
 from mpitrace.viz.packing import element, pack_document
@@ -55,7 +55,7 @@ class Timeline:
         if Path(path).suffix == ".h5":
             raise MpitraceError(f"{path} is the name of a trace; name the page like run.html")
         scope = Scope(self._merged, self._selection)
-        with replacing(Path(path)) as temporary, temporary.open("wb") as page:
+        with replacing(Path(path)) as temporary, temporary.open("wb", BUFFER_BYTES) as page:
             # Beside the page, since /tmp on a cluster is often small or held in memory.
             self._write(scope, self._max_bytes, page, temporary.parent)
 

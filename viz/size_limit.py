@@ -8,7 +8,8 @@ import numpy as np
 from mpitrace.scope import Scope
 from mpitrace.viz.blocks import INDEX_BYTES, BlockWriter, Cutoff
 from mpitrace.viz.grid import Grid
-from mpitrace.viz.parts import Part, draw_part, rows_in_scope
+from mpitrace.viz.part_drawing import draw_part
+from mpitrace.viz.parts import Part, rows_in_scope
 
 #: With less room than this per process, a page keeps whole ranks and not the start of every rank.
 MIN_BYTES_PER_PROCESS = 1 << 18

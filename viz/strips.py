@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.events import Floats, Integers
+from mpitrace.grouping import group_order
 
 Contents = NDArray[np.uint32]
 Shares = NDArray[np.float32]
@@ -45,6 +46,17 @@ class Covered(NamedTuple):
     rights: Floats
     #: For each strip, what turns those into bins from the period's start.
     shifts: Floats
+
+
+def runs_by_key(keys: Integers, chosen: Integers) -> tuple[Integers, Integers, Integers]:
+    """The chosen rows key by key, as `cover` takes them; and each key's count and first row."""
+    if not len(keys := keys.take(chosen)):
+        return chosen, chosen, chosen
+    keys -= keys.min()
+    order = group_order(keys, int(keys.max()) + 1)
+    ordered, rows = keys.take(order), chosen.take(order)
+    firsts = np.append(0, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+    return rows, np.diff(firsts, append=len(rows)), rows[firsts]
 
 
 def cover(

@@ -10,6 +10,11 @@ import mpitrace
 from tests.synthetic import Rank, write_run
 from tests.viz.runs import write_long_run
 
+_NEW_SELECTION = """([last]) => {
+    const event = timeline.selection?.event;
+    return event && `${[event.process, event.row]}` !== `${last}` && [event.process, event.row];
+}"""
+
 
 def inflated(path):
     """Everything that a page says, plotly's own code aside."""
@@ -104,6 +109,17 @@ def test_heat_map_leads_to_the_odd_rank_among_many(open_page, tmp_path):
     report.page.mouse.click(x, y)
     report.settle()
     assert report.page.evaluate("timeline.frame.rows[0].row.title") == "Rank 100"
+
+    # Among so many, a search stays with a rank until it has no more matches.
+    report.page.fill("#search", "stencil")
+    report.page.press("#search", "Enter")
+    found = []
+    for key in "nnnN":
+        selected = report.page.wait_for_function(_NEW_SELECTION, arg=found[-1:]).json_value()
+        found.append(selected)
+        report.press(key)
+    assert [process for process, _ in found] == [100, 100, 100, 101]
+    assert report.page.wait_for_function(_NEW_SELECTION, arg=found[-1:]).json_value() == found[2]
 
 
 def test_redaction_leaves_out_hosts_paths_and_arguments(tmp_path):

@@ -24,7 +24,7 @@ const MAX_BANDS = 64;
  * @param {number[]} processes @param {number} bins
  * @param {(process: number, shares: Float32Array) => Float32Array} sharesOf
  */
-export function oddestByBand(processes, bins, sharesOf) {
+function oddestByBand(processes, bins, sharesOf) {
   const shares = new Float32Array(bins);
   const mean = new Float32Array(bins);
   for (const process of processes) {

@@ -26,13 +26,23 @@ export class Rows {
   ofLane = new Map();
   #trace;
   #toggled;
+  /** @type {{toggled: string[], gpus: Row[][], ranks: Row[][]}} Each a leader and its rows. */
+  #families;
 
-  /** @param {Trace} trace @param {Pick<State, "group" | "filter" | "toggled" | "pinned" | "path">} state */
-  constructor(trace, { group, filter, toggled, pinned, path }) {
+  /** @param {Trace} trace @param {Pick<State, "group" | "filter" | "toggled" | "pinned" | "path">} state
+   * @param {Rows} [earlier] is used up; making the rows of thousands of ranks anew would delay typing */
+  constructor(trace, { group, filter, toggled, pinned, path }, earlier) {
     this.#trace = trace;
     this.#toggled = new Set(toggled);
-    const gpus = trace.lanesOfGpu.flatMap((lanes, gpu) => (lanes.length ? [this.#gpu(gpu)] : []));
-    const ranks = trace.shown.map((process) => this.#rank(process));
+    this.#families =
+      earlier && earlier.#families.toggled === toggled
+        ? earlier.#families
+        : {
+            toggled,
+            gpus: trace.lanesOfGpu.flatMap((lanes, gpu) => (lanes.length ? [this.#gpu(gpu)] : [])),
+            ranks: trace.shown.map((process) => this.#rank(process)),
+          };
+    const { gpus, ranks } = this.#families;
     const families = [...gpus, ...ranks];
     this.pinned = pinned.flatMap((key) => {
       const family = families.find((rows) => rows.some((row) => row.key === key)) ?? [];

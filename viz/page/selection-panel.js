@@ -85,7 +85,10 @@ function aboutInterval(timeline, interval, signal) {
   const placeholder = hint("Adding up…");
   setTimeout(async () => {
     if (signal.aborted) return;
-    const rows = (await summarise(store, processes, [from, to], signal)).map((total) => ({
+    const totals = await summarise(store, processes, [from, to], signal, (done) => {
+      placeholder.textContent = `Adding up… ${Math.floor(100 * done)}%. Filter the lanes for a quicker answer.`;
+    });
+    const rows = totals.map((total) => ({
       ...total,
       name: trace.manifest.names[total.name],
       short_name: trace.label(total.name),

@@ -7,9 +7,9 @@ import { AXIS_HEIGHT, Frame } from "./frame.js";
 import { linksOf } from "./links.js";
 import { paint } from "./painter.js";
 import { Palette } from "./palette.js";
-import { findEvent } from "./queries.js";
 import { Raster } from "./raster.js";
 import { laneKey, Rows, rankKey } from "./rows.js";
+import { blocksWith, findEvent, MAX_PROCESSES_BY_TIME } from "./search.js";
 import { samplesOf, spansInView } from "./spans.js";
 import { around, confined, panned, zoomed } from "./viewport.js";
 
@@ -51,7 +51,7 @@ export class Timeline extends EventTarget {
     this.frame = this.#layOut();
     const unchanged = settings.state;
     settings.watch(["group", "filter", "toggled", "pinned", "path"], () => {
-      if (settings.state !== unchanged) this.rows = new Rows(trace, settings.state);
+      if (settings.state !== unchanged) this.rows = new Rows(trace, settings.state, this.rows);
       this.scrollTo(settings.state.scroll);
       this.redraw();
     });
@@ -199,15 +199,20 @@ export class Timeline extends EventTarget {
     const { signal } = this.#search;
     this.searchStatus = "Searching…";
     this.redraw();
-    /** @param {number} start */
-    const edge = (start) => ({ start, process: -direction * Infinity, row: 0 });
+    const { processes, store } = this;
+    const byRank = processes.size > MAX_PROCESSES_BY_TIME;
+    const blocks = store.index.blocks.events.filter((entry) => processes.has(entry.process));
+    const entries = blocksWith(blocks, this.trace.manifest.sightings, names);
+    const outside = -direction * Infinity;
+    const onScreen = [...this.frame.processes].at(direction > 0 ? 0 : -1);
+    const process = (byRank ? onScreen : undefined) ?? outside;
     const places = [
-      this.selection?.event ?? edge(view[direction > 0 ? 0 : 1]),
-      edge(-direction * Infinity),
+      this.selection?.event ?? { start: view[direction > 0 ? 0 : 1], process, row: outside },
+      { start: outside, process: outside, row: outside },
     ];
     let found = null;
-    for (const place of names.includes(1) ? places : []) {
-      found ??= await findEvent(this.store, names, this.processes, place, direction, signal);
+    for (const place of places) {
+      found ??= await findEvent(store, { entries, names, direction, byRank }, place, signal);
     }
     if (signal.aborted) return;
     this.searchStatus = found ? "" : "No match";

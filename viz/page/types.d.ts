@@ -128,6 +128,8 @@ interface Manifest {
   lanes: Lane[];
   base_bins: number;
   columns: Record<TableName, string[]>;
+  /** By name: the first and last process, and start, between which its exact events lie. */
+  sightings: Record<number, [number, number, number, number]>;
 }
 
 interface BlockEntry {
