@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from mpitrace.analysis.views import gpu_labels
 from mpitrace.events import MERGED_EVENT, Columns, Integers, Mask, Table
 from mpitrace.frames import Frame
-from mpitrace.grouping import group_ids, rows_by_group
 from mpitrace.layout import ABSENT, Direction, Flag, Kind
 from mpitrace.model import Shape
 from mpitrace.scope import cut, read_batch
@@ -51,10 +50,7 @@ def with_launches(merged: MergedFile, rows: range, batch: Frame, wanted: Mask) -
     calls = merged.offsets("events")[events["process"][work]] + events["link"][work]
     starts = batch["start_ns"].take(calls - rows.start, mode="clip")
     outside = np.flatnonzero((calls < rows.start) | (calls >= rows.stop))
-    for at in rows_by_group(*group_ids(calls[outside] // BATCH_ROWS)):
-        near = calls[outside[at]]
-        span = merged.frame("events", int(near.min()), int(near.max()) + 1, "start_ns")
-        starts[outside[at]] = span["start_ns"][near - near.min()]
+    starts[outside] = merged.events_at(calls[outside], "start_ns")["start_ns"]
     events["launch_ns"] = np.full(len(events), ABSENT)
     events["launch_ns"][work] = starts
     return events

@@ -36,7 +36,7 @@ POOL_BATCHES = 16
 _SOURCES: tuple[TableName, ...] = "events", "messages"
 
 
-def write_csv(scope: Scope, directory: Path) -> list[Path]:
+def write_csv(scope: Scope, directory: Path, workers: int | None = None) -> list[Path]:
     naming = Naming(scope.merged)
     blanks = {name: naming.events(kind, no_events()) for kind, name in TABLES.items()}
     blanks["messages"] = naming.messages(Frame.empty(MESSAGE))
@@ -52,7 +52,7 @@ def write_csv(scope: Scope, directory: Path) -> list[Path]:
         files = {name: stack.enter_context(it.open("wb")) for name, it in temporary.items()}
         for name, blank in blanks.items():
             files[name].write(_lines([blank.dtype.names or ()]))
-        pool = stack.enter_context(working(None if len(tasks) >= POOL_BATCHES else 1, directory))
+        pool = stack.enter_context(working(workers if len(tasks) >= POOL_BATCHES else 1, directory))
         for texts in pool.map(Step.EXPORT, _format_batch, (scope, naming), tasks):
             for name, text in texts.items():
                 files[name].write(text)

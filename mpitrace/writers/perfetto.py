@@ -4,6 +4,7 @@ import itertools
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from mpitrace.analysis.views import gpu_labels
 from mpitrace.events import Integers
 from mpitrace.frames import Frame
 from mpitrace.layout import ABSENT, Flag, Kind
+from mpitrace.model import Shape
 from mpitrace.readers.kineto import EXPORT_OPENING
 from mpitrace.replacing import replacing
 from mpitrace.scope import Scope, read_batch
@@ -34,6 +36,8 @@ CATEGORIES = {
 BATCH_ROWS = 1 << 14
 #: Work that would need more lanes than this on one stream or thread shares the last.
 MAX_LANES = 1024
+#: Plain numbers, since reaching into an enum for every event is slow.
+_KERNEL, _MEMSET, _MPI = Kind.KERNEL.value, Kind.MEMSET.value, Kind.MPI.value
 
 Record = dict[str, Any]
 #: Pid, tid and time.
@@ -59,6 +63,19 @@ def write_perfetto(scope: Scope, path: Path) -> list[Path]:
     return [path]
 
 
+@cache
+def _read_flags(kind: int, flags: int) -> tuple[str, Record]:
+    """What an event's size counts, and the arguments that its flags stand for."""
+    shown = [Flag.UNFINISHED, *[Flag.PAGEABLE, Flag.PINNED, Flag.MANAGED] * (kind == Kind.COPY)]
+    marks = {str(it.name).lower(): True for it in shown if flags & it}
+    return "flops" if flags & Flag.FLOPS else "bytes", marks
+
+
+def _shape_arguments(shape: Shape) -> Record:
+    fields = msgspec.structs.asdict(shape)
+    return dict(fields.pop("counters")) | {key: it for key, it in fields.items() if it is not None}
+
+
 class _Timeline:
     """Perfetto drops a slice that overlaps another without lying inside it, and shows one that
     does as its child. So each stream and thread gets as many lanes (`tid`s) as it needs.
@@ -67,6 +84,7 @@ class _Timeline:
     def __init__(self, scope: Scope, placed: Placements) -> None:
         self._scope, self._merged, self._placed = scope, scope.merged, placed
         self._definitions = scope.merged.definitions
+        self._shapes = [_shape_arguments(shape) for shape in self._definitions.shapes]
         self._first_rows = scope.merged.offsets("events")
         #: By track, its lanes: each a tid, and the ends of its open slices.
         self._open: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
@@ -101,8 +119,8 @@ class _Timeline:
         for process, kind, name, track, start, duration, *facts in zip(*columns, strict=True):
             if kind in CATEGORIES:
                 # No flow can end on a slice without length.
-                lane = self._lane(track, start, start + max(duration, 1), kind > Kind.MEMSET)
-                if kind == Kind.MPI:
+                lane = self._lane(track, start, start + max(duration, 1), kind > _MEMSET)
+                if kind == _MPI:
                     self._last_call_lane[track] = lane
                 yield {
                     "ph": "X",
@@ -142,19 +160,19 @@ class _Timeline:
     def _arguments(
         self, kind: int, size: int, peer: int, tag: int, detail: int, flags: int, count: int
     ) -> Record:
-        figures = {"flops" if flags & Flag.FLOPS else "bytes": size}
-        if kind == Kind.MPI:
-            figures |= {"peer": peer, "tag": tag, "calls": count if count > 1 else ABSENT}
-        arguments: Record = {key: value for key, value in figures.items() if value != ABSENT}
-        if flags & Flag.UNFINISHED:
-            arguments["unfinished"] = True
-        if kind == Kind.COPY:
-            memory = (Flag.PAGEABLE, Flag.PINNED, Flag.MANAGED)
-            arguments |= {it.name.lower(): True for it in memory if flags & it}
-        if kind == Kind.KERNEL and detail != ABSENT:
-            shape = msgspec.structs.asdict(self._definitions.shapes[detail])
-            arguments |= dict(shape.pop("counters"))
-            arguments |= {key: value for key, value in shape.items() if value is not None}
+        size_key, marks = _read_flags(kind, flags)
+        arguments: Record = {} if size == ABSENT else {size_key: size}
+        if kind == _MPI:
+            for key, value in (
+                ("peer", peer),
+                ("tag", tag),
+                ("calls", count if count > 1 else ABSENT),
+            ):
+                if value != ABSENT:
+                    arguments[key] = value
+        arguments |= marks
+        if kind == _KERNEL and detail != ABSENT:
+            arguments |= self._shapes[detail]
         return arguments
 
     def _launches(self, rows: range, events: Frame) -> Iterator[Record]:
