@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
+PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check
 # PyPI's MPICH, kept to this machine.
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
 RECORDER_SOURCES := setup.py mpitrace/layout.py $(wildcard launch/native/*.[ch] launch/native/*.py)
