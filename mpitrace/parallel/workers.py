@@ -34,12 +34,6 @@ LENT: ContextVar[tuple[Executor, int] | None] = ContextVar("lent", default=None)
 
 #: A worker whose parent was killed goes away after this long.
 IDLE_SECONDS = 10
-_WORKER_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    # Else glibc returns each large array to the kernel, which must clear it again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-}
 
 
 class Workers:
@@ -105,7 +99,7 @@ class Workers:
             max(min(self.count, tasks), running),
             timeout=IDLE_SECONDS,
             initializer=_leave_interrupts_to_parent,
-            env=_WORKER_ENVIRONMENT,
+            env={"OPENBLAS_NUM_THREADS": "1"},
         )
         return self._pool
 
