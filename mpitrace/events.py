@@ -54,15 +54,13 @@ MESSAGE = np.dtype(
 )
 
 #: One process's part in one collective; all members have the same `collective`. It could not leave
-#: before `awaited_track` entered, at `awaited_ns`. `awaited_for_ns` is how long that member stayed,
-#: if the collective lets nobody leave until all have entered.
+#: before `awaited_track` entered, at `awaited_ns`.
 MEMBER = np.dtype(
     [
         ("collective", "<i8"),
         ("enter_ns", "<i8"),
         ("leave_ns", "<i8"),
         ("awaited_ns", "<i8"),
-        ("awaited_for_ns", "<i8"),
         ("row", "<i8"),
         ("done_row", "<i8"),
         ("process", "<i4"),

@@ -47,7 +47,7 @@ def _write_aligned(
 ) -> None:
     scan, plan = scanned.scan, scanned.scan.plan
     processes, pairing = scan.shown_processes(), Pairing(scan, scanned.linked, workers)
-    alignment = align(processes, *pairing.constraints())
+    alignment = align(processes, pairing.constraints())
     shelves = workers.shelf(MESSAGE), workers.shelf(MEMBER)
     places = scan.offsets, scan.first_rows, pairing.first_collectives
     assembly = Assembly(plan, alignment, *places, *shelves)

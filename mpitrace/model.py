@@ -131,10 +131,15 @@ class Clock(Struct, kw_only=True):
     #: The truth is within this of every corrected time; None if nothing proves a bound.
     bound_ns: int | None
     method: Literal["reference", "same clock", "messages", "wall clock"]
+    #: An estimate of the error, where ranks leaving collectives together suggest less than that.
+    likely_ns: int | None = None
     #: Why there is no bound.
     reason: str | None = None
     #: The most that its GPU work was moved to lie between launch and synchronise.
     gpu_shift_ns: int = 0
+    #: For the first process of a clock: other clocks' first processes, each with a bound between
+    #: the two that is tighter than the sum of their own.
+    pair_bounds_ns: dict[int, int] = {}
 
 
 class Notice(Struct, frozen=True):

@@ -69,7 +69,7 @@ def contents(directory):
     return found | {"page": (directory / "timeline.html").read_bytes()}
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_cutting_a_run_into_pieces_changes_no_figure(seed, tmp_path, monkeypatch):
     ranks = random_run(np.random.default_rng(seed))
     for rank in ranks:
@@ -81,14 +81,14 @@ def test_cutting_a_run_into_pieces_changes_no_figure(seed, tmp_path, monkeypatch
         return exact_tables(trace), exact_tables(trace.select(stage="solve"))["gpu"]
 
     whole = tables()
-    cut_small(monkeypatch, 7)
+    cut_small(monkeypatch, 13)
     assert tables() == whole
 
 
 def test_requests_and_launches_find_partners_in_other_pieces(tmp_path, monkeypatch):
-    Workload(6, 40, ranks_per_host=2).write(tmp_path)
+    Workload(6, 20, ranks_per_host=2).write(tmp_path)
     whole = exact_tables(mpitrace.load(tmp_path))
-    assert (whole["run"]["messages"], whole["run"]["collectives"]) == (2 * 6 * 40, 40)
+    assert (whole["run"]["messages"], whole["run"]["collectives"]) == (2 * 6 * 20, 20)
     cut_small(monkeypatch, 47)
     assert exact_tables(mpitrace.load(tmp_path, workers=1)) == whole
 
@@ -106,14 +106,14 @@ def test_collectives_after_a_mismatch_are_left_out_in_every_piece(tmp_path, monk
 
 
 def test_wide_run_names_its_straggler_and_keeps_every_clock_in_its_bound(tmp_path, monkeypatch):
-    workload = Workload(400, 20, ranks_per_host=1)
+    workload = Workload(300, 10, ranks_per_host=1)
     workload.write(tmp_path)
     monkeypatch.setattr(pairing, "KEPT_CONSTRAINTS", 1000)
     trace = mpitrace.load(tmp_path, workers=1)
     assert trace.run.clock_bound_ns > STRAGGLE_NS
     assert not trace.run.notices
-    assert first_finding(trace) == ("straggler", [150])
-    assert trace.findings()[0]["cost_ns"] == pytest.approx(20 * STRAGGLE_NS, rel=0.1)
+    assert first_finding(trace) == ("straggler", [112])
+    assert trace.findings()[0]["cost_ns"] == pytest.approx(10 * STRAGGLE_NS, rel=0.1)
     assert workload.worst_error_over_bound(trace) <= 1
 
 

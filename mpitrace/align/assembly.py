@@ -8,7 +8,6 @@ from mpitrace.align.clocks import Alignment
 from mpitrace.align.lot import GONE, ShelvedPiece
 from mpitrace.align.matching import Bucket, Collectives, Faults, match_collectives, match_messages
 from mpitrace.align.notices import Tally
-from mpitrace.align.operations import holds_everyone
 from mpitrace.align.plan import Plan
 from mpitrace.events import MERGED_EVENT, Integers, Mask, end_ns, is_gpu_work
 from mpitrace.frames import Frame
@@ -156,7 +155,4 @@ def _member_rows(collectives: Collectives, assembly: Assembly) -> Frame:
         for_root = (entered[others] < entered[root]) & (entered[root] <= left[others])
         awaited[others[for_root]] = root[for_root]
     rows["awaited_ns"], rows["awaited_track"] = entered[awaited], members["track"][awaited]
-    rows["awaited_for_ns"] = np.where(holds_everyone(members) & done, left - entered, ABSENT)[
-        awaited
-    ]
     return rows

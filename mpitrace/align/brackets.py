@@ -77,8 +77,11 @@ class Network:
 class Brackets:
     """`by_wall` is what each domain reads, going by wall clocks, when the reference reads 0."""
 
-    def __init__(self, network: Network, knots: Floats, by_wall: Floats) -> None:
-        self.knots = knots
+    def __init__(
+        self, network: Network, knots: Floats, by_wall: Floats, rough: bool = False
+    ) -> None:
+        """If `rough`, each limit is the first that is found."""
+        self.network, self.knots, self._rough = network, knots, rough
         self.latest = np.full((len(by_wall), len(knots)), np.inf)
         self.earliest = -self.latest
         #: Whether traffic alone ties a domain to the reference.
@@ -108,6 +111,8 @@ class Brackets:
             if crossed or visits[domain] > len(limits) + 8:
                 raise ContradictionError
             for neighbour, most in edges.get(domain, ()):
+                if self._rough and np.isfinite(limits[neighbour, 0]):
+                    continue
                 implied = limits[domain] + sign * most(limits[domain])
                 tighter = sign * (limits[neighbour] - implied) > SETTLED_NS
                 if tighter.any():

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from mpitrace.align.constraints import Constraints
 from mpitrace.align.fit import Correction, Domain, fit
-from mpitrace.events import Integers, Table, joined
+from mpitrace.events import Integers, joined
 from mpitrace.model import Clock, Process, clock_domains
 
 
@@ -11,6 +12,7 @@ class Alignment:
     def __init__(self, domains: Integers, corrections: list[Correction], starts: Integers) -> None:
         """`domains` and `starts` are by process."""
         self._domains, self._corrections = domains, corrections
+        self._first_processes = np.unique(domains, return_index=True)[1].tolist()
         #: Whether any clock is corrected by more than an offset.
         self.drifts = any(len(it.rests) > 1 for it in corrections)
         # All corrections as one curve, on which each has a stretch of its own.
@@ -42,20 +44,24 @@ class Alignment:
     def clock(self, process: int, gpu_shift_ns: int) -> Clock:
         domain = int(self._domains[process])
         correction = self._corrections[domain]
+        firsts = self._first_processes
+        pairs = correction.pair_bounds_ns if firsts[domain] == process else {}
         return Clock(
             offset_ns=correction.offset_at(self.origin_ns),
             drift_ppm=correction.drift_ppm,
             bound_ns=correction.bound_ns,
+            likely_ns=correction.likely_ns,
             method=("same clock" if process else "reference")
             if domain == 0
             else ("wall clock" if correction.drift_ppm is None else "messages"),
             reason=correction.reason,
             gpu_shift_ns=gpu_shift_ns,
+            pair_bounds_ns={firsts[other]: ns for other, ns in pairs.items()},
         )
 
 
-def align(processes: list[Process], by_mpi: Table, by_nccl: Table) -> Alignment:
-    """The tables are of constraints."""
+def align(processes: list[Process], constraints: Constraints) -> Alignment:
+    by_mpi, by_nccl, exits = constraints
     domains = np.array(clock_domains(processes))
     sharing: list[list[Process]] = [[] for _ in range(domains.max() + 1)]
     for domain, process in zip(domains, processes, strict=True):
@@ -69,8 +75,8 @@ def align(processes: list[Process], by_mpi: Table, by_nccl: Table) -> Alignment:
         )
         for group in sharing
     ]
-    corrections = fit(clocks, by_mpi)
+    corrections = fit(clocks, by_mpi, exits)
     # NCCL's times come from the GPUs' clocks, which are less sure, so they are the last resort.
     if len(by_nccl) and any(correction.bound_ns is None for correction in corrections):
-        corrections = fit(clocks, joined([by_mpi, by_nccl], by_mpi.dtype))
+        corrections = fit(clocks, joined([by_mpi, by_nccl], by_mpi.dtype), exits)
     return Alignment(domains, corrections, np.array([it.start_ns for it in processes]))

@@ -1,5 +1,7 @@
 """What the job's own traffic proves about the order of readings on different clocks."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mpitrace.align.envelope import may_be_tightest
@@ -15,6 +17,14 @@ CONSTRAINT = np.dtype([("before", "i8"), ("before_ns", "i8"), ("after", "i8"), (
 
 #: With more domains than this in a collective, one of them is compared with all the others.
 MOST_DOMAINS_FOR_ANY_HUB = 16
+SAMPLED_EXITS = 16
+
+
+class Constraints(NamedTuple):
+    by_mpi: Table
+    by_nccl: Table
+    #: No constraints, but readings that were likely taken at about the same moment.
+    exits: Table
 
 
 def constraints_between(
@@ -49,6 +59,20 @@ def from_collectives(collectives: Collectives, domains: Integers, ranks: Integer
         source, target = (root, other) if variant == Operation.ONE_TO_ALL else (other, root)
         tables.append(_posted_before_done(source, target, domains, True))
     return joined(tables, CONSTRAINT)
+
+
+def exits_of(collectives: Collectives, domains: Integers) -> Table:
+    """For a few collectives, when each domain left (`after`) and when the reference did."""
+    members, of_member = collectives.members, domains[collectives.members["process"]]
+    chosen = members["certain"] & holds_everyone(members) & (members["done_row"] != ABSENT)
+    attended = np.unique(collectives.ids[chosen & (of_member == 0)])
+    chosen &= np.isin(collectives.ids, attended[:: len(attended) // SAMPLED_EXITS + 1])
+    left = Frame(id=collectives.ids, domain=of_member, ns=members["done_ns"]).compress(chosen)
+    left = left.folded("id", "domain", least=["ns"])
+    reference = np.searchsorted(left["id"], left["id"])
+    return constraints_between(
+        left["domain"][reference], left["ns"][reference], left["domain"], left["ns"]
+    )
 
 
 def thinned(constraints: Table, most: int) -> Table:

@@ -1,12 +1,13 @@
 """Finds each clock domain's correction onto the reference clock, and how surely it is known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mpitrace.align.brackets import Brackets, ContradictionError, Edge, Edges, Network
 from mpitrace.align.envelope import MAX_DRIFT_CHANGE_PER_NS, tightest
+from mpitrace.align.exits import SKEW_NS, Likely, likely_readings
 from mpitrace.events import Floats, Table
 from mpitrace.grouping import group_ids, rows_by_group
 
@@ -35,8 +36,11 @@ class Correction:
     readings: Floats
     rests: Floats
     bound_ns: int | None = None
+    likely_ns: int | None = None
     drift_ppm: float | None = None
     reason: str | None = None
+    #: By later domain: a bound between the two, where that is much tighter than their own two.
+    pair_bounds_ns: dict[int, int] = field(default_factory=dict)
 
     def offset_at(self, reference_ns: int) -> int:
         """The correction at a moment given on the reference clock."""
@@ -44,10 +48,11 @@ class Correction:
         return self.base_ns + round(np.interp(since_ns, self.readings + self.rests, self.rests))
 
 
-def fit(domains: list[Domain], constraints: Table) -> list[Correction]:
+def fit(domains: list[Domain], constraints: Table, exits: Table | None = None) -> list[Correction]:
     """Each domain's correction onto domain 0: the simplest that satisfies every constraint.
 
     That is the wall clock if it does, else one offset per domain, else a piecewise linear one.
+    That is also taken if the simpler ones would make the `exits` of collectives lie far apart.
     """
     edges = _tightest_edges(domains, constraints)
     wall_starts = [domain.start_ns + domain.wall_offset_ns for domain in domains]
@@ -67,11 +72,16 @@ def fit(domains: list[Domain], constraints: Table) -> list[Correction]:
     knots, readings = brackets.knots, np.maximum.accumulate(brackets.middle, axis=1)
     walls_fit = all(edge.gaps.min() >= by_wall[b] - by_wall[a] for (a, b), edge in edges.items())
     offsets = by_wall if walls_fit else _steady_offsets(domains, edges, by_wall)
-    rests = knots - readings
-    if offsets is None:
-        _repair(readings, rests, domains, constraints)
+    likely = {} if exits is None or contradictory else _likely_readings(domains, exits, brackets)
+    better = _better_readings(
+        brackets, likely, readings if offsets is None else knots + offsets[:, None]
+    )
+    if better is not None and _repair(better, rests := knots - better, domains, constraints):
+        readings, offsets, walls_fit = better, None, False
+    elif offsets is None:
+        _repair(readings, rests := knots - readings, domains, constraints)
     else:
-        readings, rests = knots + offsets[:, None], np.broadcast_to(-offsets[:, None], rests.shape)
+        readings, rests = knots + offsets[:, None], np.repeat(-offsets[:, None], len(knots), axis=1)
 
     for number in {domain for pair in edges for domain in pair} - {0}:
         domain, kept = domains[number], slice(None if offsets is None else 1)
@@ -92,6 +102,11 @@ def fit(domains: list[Domain], constraints: Table) -> list[Correction]:
                 drift_ppm=round(drift * 1e6, 3) if offsets is None else 0.0,
                 reason=None,
             )
+    for number, it in likely.items():
+        likely_ns = round(it.doubt_ns + it.distance_ns(knots - rests[number]))
+        if likely_ns < (corrections[number].bound_ns or 0):
+            corrections[number].likely_ns = likely_ns
+    _bound_pairs(domains, brackets, knots - rests, corrections)
     return corrections
 
 
@@ -116,7 +131,7 @@ def _bracket(domains: list[Domain], edges: Edges, by_wall: Floats) -> tuple[Brac
             network = Network.drifting(edges, slack_ns)
             # A rough pass tells where the run, and the constraints that shape the fit, lie.
             even = np.linspace(0, max(domains[0].end_ns - domains[0].start_ns, 1), 17)
-            rough = Brackets(network, even, by_wall)
+            rough = Brackets(network, even, by_wall, rough=True)
             return Brackets(network, _knots(domains, edges, rough), by_wall), slack_ns > 0
         except ContradictionError:
             slack_ns = max(8 * slack_ns, 1000.0)
@@ -154,8 +169,34 @@ def _steady_offsets(domains: list[Domain], edges: Edges, by_wall: Floats) -> Flo
         return None
 
 
-def _repair(readings: Floats, rests: Floats, domains: list[Domain], constraints: Table) -> None:
-    """Nudges the rests until the constraints also hold between the knots, where few do not."""
+def _likely_readings(domains: list[Domain], exits: Table, brackets: Brackets) -> dict[int, Likely]:
+    """For the domains of which the exits tell more than the limits do."""
+    found = {}
+    for number, rows in enumerate(rows_by_group(exits["after"], len(domains))):
+        width_ns = (brackets.latest[number] - brackets.earliest[number]).mean()
+        if brackets.proven[number] and width_ns > SKEW_NS:
+            reference = (exits["before_ns"][rows] - domains[0].start_ns).astype(np.float64)
+            own = (exits["after_ns"][rows] - domains[number].start_ns).astype(np.float64)
+            likely = likely_readings(reference, own, brackets.knots)
+            if likely and width_ns > likely.doubt_ns:
+                found[number] = likely
+    return found
+
+
+def _better_readings(
+    brackets: Brackets, likely: dict[int, Likely], simplest: Floats
+) -> Floats | None:
+    """None if the simplest readings are about as likely."""
+    if all(it.distance_ns(simplest[number]) <= it.doubt_ns for number, it in likely.items()):
+        return None
+    readings = brackets.middle
+    for number, it in likely.items():
+        readings[number] = it.readings
+    return np.maximum.accumulate(readings.clip(brackets.earliest, brackets.latest), axis=1)
+
+
+def _repair(readings: Floats, rests: Floats, domains: list[Domain], constraints: Table) -> bool:
+    """Nudges the rests until the constraints also hold between the knots, and says if they do."""
     starts, knots = np.array([domain.start_ns for domain in domains]), readings.shape[1]
     sides = []
     for end in ("before", "after"):
@@ -185,6 +226,7 @@ def _repair(readings: Floats, rests: Floats, domains: list[Domain], constraints:
         if attempt == 0:  # Only those that nearly broke can be broken by the nudging.
             near = early_ns > -20 * max(early_ns.max(), 50)
             before, after = before[:, near], after[:, near]
+    return bool((corrected(sides[0]) <= corrected(sides[1])).all())
 
 
 def _judge(brackets: Brackets, domain: int, chosen: Floats) -> tuple[int, float]:
@@ -194,5 +236,29 @@ def _judge(brackets: Brackets, domain: int, chosen: Floats) -> tuple[int, float]
     bends = MAX_DRIFT_CHANGE_PER_NS / 8 * np.diff(brackets.knots) ** 2
     worst = (np.maximum(errors[:-1], errors[1:]) + bends).max()
     since, weights = brackets.knots - brackets.knots.mean(), 1 / (np.abs(errors) + 1)
-    drift = np.polyfit(since, brackets.knots - chosen, 1, w=weights)[0]
+    since -= np.average(since, weights=weights**2)
+    drift = (weights**2 * since) @ (brackets.knots - chosen) / (weights**2 @ since**2)
     return int(np.ceil(worst * 1.001)) + 1, float(drift)
+
+
+def _bound_pairs(
+    domains: list[Domain], brackets: Brackets, chosen: Floats, corrections: list[Correction]
+) -> None:
+    """Neighbours that are far from the reference still know each other's clocks well."""
+    bend_ns = MAX_DRIFT_CHANGE_PER_NS / 8 * np.diff(brackets.knots).max() ** 2
+    limits = {(a, b): most for a, later in brackets.network.later.items() for b, most in later}
+    for a, b in limits:
+        own = [corrections[it].bound_ns or 0 for it in (a, b)]
+        if a < b and (b, a) in limits and all(own) and sum(own) > SKEW_NS:
+            slack_ns = max(
+                (chosen[one] + limits[one, other](chosen[one]) - chosen[other]).max()
+                for one, other in ((a, b), (b, a))
+            )
+            bound_ns = (
+                int(1.001 * (slack_ns + bend_ns))
+                + domains[a].resolution_ns
+                + domains[b].resolution_ns
+                + 2
+            )
+            if 2 * bound_ns < sum(own):
+                corrections[a].pair_bounds_ns[b] = bound_ns

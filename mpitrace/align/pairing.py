@@ -2,12 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mpitrace.align.assembly import Assembly, Matched, match_bucket
-from mpitrace.align.constraints import CONSTRAINT, from_collectives, from_messages, thinned
+from mpitrace.align.constraints import (
+    CONSTRAINT,
+    Constraints,
+    exits_of,
+    from_collectives,
+    from_messages,
+    thinned,
+)
 from mpitrace.align.linking import Linked
 from mpitrace.align.matching import Bucket, Faults, match_collectives, match_messages
 from mpitrace.align.nccl import Group, pair_group
@@ -27,11 +34,6 @@ Total = TypeVar("Total")
 
 #: Beyond about so many, constraints that others imply are dropped before the clocks are fitted.
 KEPT_CONSTRAINTS = 1 << 18
-
-
-class Constraints(NamedTuple):
-    by_mpi: Table
-    by_nccl: Table
 
 
 class Pairing:
@@ -121,18 +123,25 @@ def _constraints_of(
         from_collectives(collectives.compress(it), plan.domains, plan.ranks)
         for it in (is_mpi, ~is_mpi)
     )
+    exits = exits_of(collectives.compress(is_mpi), plan.domains)
     messages = from_messages(match_messages(bucket, plan.ranks), plan.domains)
     by_mpi = joined([messages, by_mpi], CONSTRAINT)
-    return Constraints(thinned(by_mpi, most), thinned(by_nccl, most)), faults
+    return Constraints(thinned(by_mpi, most), thinned(by_nccl, most), exits), faults
 
 
 def _joined_constraints(parts: Iterator[Constraints]) -> Constraints:
     held: tuple[list[Table], ...] = ([], [])
     limits = [4 * KEPT_CONSTRAINTS] * 2
-    for part in parts:
+    exits: list[Table] = []
+    stride = 1
+    for number, part in enumerate(parts):
+        if number % stride == 0 and len(part.exits):
+            exits.append(part.exits)
+        if len(exits) > 64:
+            exits, stride = exits[::2], 2 * stride
         for at, tables in enumerate(held):
             tables.append(part[at])
             if sum(map(len, tables)) > limits[at]:
                 tables[:] = [thinned(joined(tables, CONSTRAINT), KEPT_CONSTRAINTS)]
                 limits[at] = max(limits[at], 2 * len(tables[0]))
-    return Constraints(*(joined(tables, CONSTRAINT) for tables in held))
+    return Constraints(*(joined(tables, CONSTRAINT) for tables in (*held, exits)))

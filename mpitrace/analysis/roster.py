@@ -5,6 +5,8 @@ import numpy as np
 from mpitrace import cuda_calls
 from mpitrace.analysis import intervals
 from mpitrace.errors import MpitraceError
+from mpitrace.events import Integers
+from mpitrace.grouping import positions_by
 from mpitrace.layout import ABSENT
 from mpitrace.model import clock_domains
 from mpitrace.store.merged_file import MergedFile
@@ -43,9 +45,18 @@ class Roster:
         owners = self.process_of_track = np.array([track.process for track in tracks], np.int64)
         self.gpu_of_track = np.array([ABSENT if it.gpu is None else it.gpu for it in tracks], int)
         self.rank_of_track = self.rank_of_process[owners]
-        self.domain_of_track = np.array(clock_domains(processes))[owners]
-        bounds = [UNBOUNDED_NS if it.bound_ns is None else it.bound_ns for it in merged.clocks]
-        self.bound_of_track = np.array(bounds)[owners]
+        domains = np.array(clock_domains(processes))
+        self.domain_of_track = domains[owners]
+        bounds = [
+            UNBOUNDED_NS if it.bound_ns is None else it.likely_ns or it.bound_ns
+            for it in merged.clocks
+        ]
+        self._bound_of_track = np.array(bounds)[owners]
+        pairs = [
+            (a, b, ns) for a, it in enumerate(merged.clocks) for b, ns in it.pair_bounds_ns.items()
+        ]
+        firsts, seconds, self._pair_bounds = np.array(pairs, np.int64).reshape(-1, 3).T
+        self._pairs = domains[firsts], domains[seconds]
 
         self.gpus = len(merged.definitions.gpus)
         #: A use is one process on one GPU. They are numbered GPU by GPU.
@@ -60,3 +71,12 @@ class Roster:
         ):
             self.mps_on_gpu[gpu] |= processes[process].settings.get("mps") == "on"
             self.timed_on_gpu[gpu] &= processes[process].timed
+
+    def doubt_ns(self, tracks: Integers, others: Integers) -> Integers:
+        """How far the clocks of each two tracks may be apart."""
+        ours, theirs = self.domain_of_track[tracks], self.domain_of_track[others]
+        doubts = (ours != theirs) * (self._bound_of_track[tracks] + self._bound_of_track[others])
+        if len(self._pair_bounds):
+            at = positions_by((np.minimum(ours, theirs), np.maximum(ours, theirs)), self._pairs)
+            np.minimum(doubts, self._pair_bounds[at], out=doubts, where=at != ABSENT)
+        return doubts

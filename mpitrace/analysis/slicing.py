@@ -37,10 +37,9 @@ SLICED_EVENT = np.dtype(
     ]
 )
 #: The event at `row`, on `track`, could not end before `cause_track` had got to `until_ns`.
-#: `extra` is a message's bytes, or a collective's `awaited_for_ns`.
 HOLD = np.dtype(
     [
-        *[(field, "<i8") for field in ("row", "until_ns", "extra")],
+        *[(field, "<i8") for field in ("row", "until_ns", "bytes")],
         *[("track", "<i4"), ("cause_track", "<i4"), ("kind", "u1")],
     ]
 )
@@ -59,7 +58,17 @@ class Edges(NamedTuple):
     times: Integers
 
     def slices_of(self, times: Integers) -> Integers:
-        return np.searchsorted(self.times[1:-1], times, side="right")
+        inner = self.times[1:-1]
+        # Most times of a piece lie in a few slices, among which counting beats searching.
+        first, last = (
+            np.searchsorted(inner, [times.min(), times.max()], "right") if len(times) else (0, 0)
+        )
+        if last - first > 24:
+            return np.searchsorted(inner, times, side="right")
+        passed = np.zeros(len(times), np.uint8)
+        for edge in inner[first:last]:
+            passed += times >= edge
+        return passed + np.array([first])
 
     def scatter(self, shelf: Shelf, rows: Frame, starts: Integers, ends: Integers) -> Scattered:
         """Files each row under every slice from its start to its end."""
@@ -230,7 +239,7 @@ def _slice_messages(shared: _Slicing, span: Span) -> Scattered:
     senders = Frame(
         row=offsets[late["receiver"]] + late["receive_done_row"],
         until_ns=late["send_ns"],
-        extra=late["bytes"],
+        bytes=late["bytes"],
         track=late["receive_track"],
         cause_track=late["send_track"],
         kind=np.full(len(late), Wait.LATE_SENDER, np.uint8),
@@ -243,7 +252,7 @@ def _slice_messages(shared: _Slicing, span: Span) -> Scattered:
     receivers = Frame(
         row=offsets[late["sender"]] + late["send_done_row"],
         until_ns=late["posted_ns"],
-        extra=late["bytes"],
+        bytes=late["bytes"],
         track=late["send_track"],
         cause_track=late["posted_track"],
         kind=np.full(len(late), Wait.LATE_RECEIVER, np.uint8),
@@ -253,15 +262,15 @@ def _slice_messages(shared: _Slicing, span: Span) -> Scattered:
 
 
 def _slice_members(shared: _Slicing, span: Span) -> Scattered:
-    fields = "process", "done_row", "enter_ns", "leave_ns", "awaited_ns", "awaited_for_ns"
-    members = shared.merged.frame("collectives", span.first, span.stop, *fields, "awaited_track")
+    fields = "process", "done_row", "enter_ns", "leave_ns", "awaited_ns", "awaited_track"
+    members = shared.merged.frame("collectives", span.first, span.stop, *fields)
     members = members.compress(
         (members["awaited_ns"] > members["enter_ns"]) & (members["done_row"] != ABSENT)
     )
     holds = Frame(
         row=shared.roster.offsets[members["process"]] + members["done_row"],
         until_ns=members["awaited_ns"],
-        extra=members["awaited_for_ns"],
+        bytes=np.full(len(members), ABSENT),
         track=np.full(len(members), ABSENT),
         cause_track=members["awaited_track"],
         kind=np.full(len(members), Wait.COLLECTIVE, np.uint8),

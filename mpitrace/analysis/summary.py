@@ -168,6 +168,7 @@ def _clock_rows(merged: MergedFile) -> list[Row]:
             "offset_ns": clock.offset_ns,
             "drift_ppm": clock.drift_ppm,
             "bound_ns": clock.bound_ns,
+            "likely_ns": clock.likely_ns,
             "method": clock.method,
             "reason": clock.reason,
             "gpu_shift_ns": clock.gpu_shift_ns,

@@ -97,23 +97,14 @@ class _Finder:
         heads[rows] = rows[np.maximum.accumulate(np.where(follows, 0, np.arange(len(rows))))]
         return heads
 
-    def _waits(
-        self,
-        kind: Wait,
-        rows: Integers,
-        until: Integers,
-        causes: Integers,
-        most_doubt_ns: Integers | int = intervals.FAR_NS,
-    ) -> Frame:
+    def _waits(self, kind: Wait, rows: Integers, until: Integers, causes: Integers) -> Frame:
         """The events at `rows` could not end before `until`, because of the tracks in `causes`."""
         a, roster = self._activity, self._activity.roster
         heads = rows if self._heads is None else self._heads[rows]
         since, until, tracks = a.start[heads], np.minimum(until, a.end[rows]), a.track[rows]
         real = (until > since) & (tracks != causes)
         if kind != Wait.GPU and roster.domain_of_track.any():
-            apart = roster.domain_of_track[tracks] != roster.domain_of_track[causes]
-            doubt_ns = apart * (roster.bound_of_track[tracks] + roster.bound_of_track[causes])
-            real &= until - since > np.minimum(doubt_ns, most_doubt_ns)
+            real &= until - since > roster.doubt_ns(tracks, causes)
         at = np.flatnonzero(real)
         return _frame(kind, since[at], until[at], tracks[at], causes[at], a.name[heads[at]])
 
@@ -122,19 +113,15 @@ class _Finder:
         rows = a.rows_of(holds["row"])
         for kind in (Wait.LATE_SENDER, Wait.LATE_RECEIVER, Wait.COLLECTIVE):
             at = np.flatnonzero((holds["kind"] == int(kind)) & (rows != ABSENT))
-            own, most_doubt_ns = rows[at], np.array(intervals.FAR_NS)
             if kind == Wait.LATE_RECEIVER:  # A send that returned first did not wait.
-                at = at[holds["until_ns"][at] < a.end[own]]
-            elif kind == Wait.COLLECTIVE:
-                # Whatever the clocks say, all were in it together at some time in the last's stay.
-                most_doubt_ns = np.where(holds["extra"][at] < 0, most_doubt_ns, holds["extra"][at])
+                at = at[holds["until_ns"][at] < a.end[rows[at]]]
             until, causes = holds["until_ns"][at], holds["cause_track"][at].astype(np.intp)
-            yield self._waits(kind, rows[at], until, causes, most_doubt_ns)
+            yield self._waits(kind, rows[at], until, causes)
         # The waiting is done in the probe that finds the message.
         if len(probes := a.by_track(a.named("^MPI_M?[Pp]robe$", Kind.MPI))):
             sent = holds.compress(holds["kind"] == Wait.LATE_SENDER)
             found = intervals.contains(a.spans(probes), a.laid_out(sent["track"], sent["until_ns"]))
-            fits = (found != ABSENT) & (a.bytes[probes[found]] == sent["extra"])
+            fits = (found != ABSENT) & (a.bytes[probes[found]] == sent["bytes"])
             sent_ns, senders = sent["until_ns"][fits], sent["cause_track"][fits]
             yield self._waits(Wait.LATE_SENDER, probes[found[fits]], sent_ns, senders)
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from mpitrace.launch.launchers import rank_and_size
 from mpitrace.parallel.workers import LENT
@@ -24,8 +25,9 @@ def leading() -> Iterator[bool]:
     if (size := MPI.COMM_WORLD.Get_size()) == 1:
         yield _alone(rank, "mpi4py's MPI does not belong to this launcher")
         return
+    executor: Any
     with MPICommExecutor() as executor:
-        token = LENT.set(None if executor is None else (executor, size - 1))
+        token = LENT.set(executor and (executor, size - 1))
         try:
             yield executor is not None
         finally:

@@ -6,7 +6,7 @@ A foreign format's reader is imported only when such a file turns up.
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -60,17 +60,19 @@ def _read_file(path: Path) -> list[Recording]:
     if not path.is_file():
         raise UnrelatedFileError(f"{path} is not a regular file")
     with path.open("rb") as file:
-        packed = file.read(len(GZIP)) == GZIP
-    opener = open_gzipped if packed else open
-    with opener(path, "rb") as file:
         signature = file.read(32)
+    packed = signature.startswith(GZIP)
+    opener = open_gzipped if packed else open
+    if packed:
+        with opener(path, "rb") as file:
+            signature = file.read(32)
     if not signature:
         raise UnrelatedFileError(f"{path} is empty")
     if signature.startswith(hdf5.SIGNATURE):
         if packed:
             raise MpitraceError(f"{path} is a gzipped HDF5 file; unpack it with gunzip")
         stamped, file_format = hdf5.open_stamped(path)
-        with stamped:
+        with closing(stamped):
             if file_format == "mpitrace merged":
                 raise MergedInputError(f"{path} is already merged; name it alone, or its inputs")
             return [read_rank_file(stamped, path)]

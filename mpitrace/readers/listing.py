@@ -1,6 +1,7 @@
 """Lists the files and spools under the paths that the user named, without reading them."""
 
 import hashlib
+import os
 from pathlib import Path
 
 from mpitrace import __version__
@@ -8,36 +9,47 @@ from mpitrace.errors import MpitraceError
 
 MERGED_NAME, PAGE_NAME = "merged.h5", "timeline.html"
 
+Entry = Path | os.DirEntry[str]
+
 
 def list_inputs(paths: list[Path]) -> list[Path]:
     """Each named file, and what lies directly in each named directory, less our own results."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        try:
-            path.stat()
-            entries = [path]
-            if path.is_dir() and path.suffix != ".spool":
-                entries = [entry for entry in path.iterdir() if _may_be_input(entry)]
-        except OSError as error:
-            raise MpitraceError(f"cannot read {path}: {error.strerror}") from error
-        found |= {entry.resolve(): entry for entry in entries}
-    return list(found.values())
-
-
-def _may_be_input(entry: Path) -> bool:
-    if entry.name.startswith(".") or entry.name in (MERGED_NAME, PAGE_NAME):
-        return False
-    return entry.suffix == ".spool" or not entry.is_dir()
+    return [Path(entry) for entry in _entries(paths)]
 
 
 def fingerprint(paths: list[Path], *choices: object) -> str:
     """Changes whenever an input, a choice or mpitrace itself does."""
     facts = []
-    for path in list_inputs(paths):
+    for entry in _entries(paths):
         try:
-            for file in [path, *path.iterdir()] if path.is_dir() else [path]:
+            for file in [entry, *Path(entry).iterdir()] if entry.is_dir() else [entry]:
                 status = file.stat()
                 facts.append((file.name, status.st_size, status.st_mtime_ns))
         except OSError:
-            facts.append((path.name, -1, -1))  # Its reader will say what is wrong.
+            facts.append((entry.name, -1, -1))  # Its reader will say what is wrong.
     return hashlib.sha256(ascii((__version__, choices, sorted(facts))).encode()).hexdigest()
+
+
+def _entries(paths: list[Path]) -> list[Entry]:
+    """`os.scandir` knows what each entry is without a call to the file system."""
+    found: dict[str, Entry] = {}
+    for path in paths:
+        try:
+            path.stat()
+            real = os.path.realpath(path)
+            if not path.is_dir() or path.suffix == ".spool":
+                found[real] = path
+                continue
+            for entry in filter(_may_be_input, os.scandir(path)):
+                found[os.path.realpath(entry) if entry.is_symlink() else f"{real}/{entry.name}"] = (
+                    entry
+                )
+        except OSError as error:
+            raise MpitraceError(f"cannot read {path}: {error.strerror}") from error
+    return list(found.values())
+
+
+def _may_be_input(entry: os.DirEntry[str]) -> bool:
+    if entry.name.startswith(".") or entry.name in (MERGED_NAME, PAGE_NAME):
+        return False
+    return entry.name.endswith(".spool") or not entry.is_dir()

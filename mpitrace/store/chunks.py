@@ -4,7 +4,9 @@ The result is plain HDF5. A shuffled chunk is one plane for each byte of a row. 
 pack chunks, so that the one which writes has little to do.
 """
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
@@ -95,18 +97,53 @@ class TableWriter:
             self._table.id.write_direct_chunk((first + number * CHUNK_ROWS,), chunk)
 
 
+class ChunkPlace(NamedTuple):
+    """Where a table's only chunk lies in its file, and how many rows it has room for."""
+
+    offset: int
+    size: int
+    rows: int
+
+
+def place_of_only_chunk(table: h5py.h5d.DatasetID) -> ChunkPlace | None:
+    chunk_rows = _rows_per_own_chunk(table)
+    if not 0 < table.shape[0] <= chunk_rows:
+        return None
+    chunk = table.get_chunk_info(0)
+    return None if chunk.filter_mask else ChunkPlace(chunk.byte_offset, chunk.size, chunk_rows)
+
+
 class TableReader:
     """Keeps the last chunk, which small neighbouring reads share."""
 
-    def __init__(self, table: h5py.h5d.DatasetID, dtype: np.dtype[Any]) -> None:
-        self.rows, self.dtype, self._table = int(table.shape[0]), dtype, table
-        options = table.get_create_plist()
-        filters = [options.get_filter(at)[0] for at in range(options.get_nfilters())]
-        # A tool such as h5repack may have stored the table in another way.
-        ours = [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE]
-        self._as_we_write = filters == ours and options.get_chunk()[0] <= MOST_CHUNK_ROWS
-        self._chunk_rows = options.get_chunk()[0] if self._as_we_write else CHUNK_ROWS
+    def __init__(
+        self, rows: int, dtype: np.dtype[Any], chunk_rows: int, planes: Callable[[int], Planes]
+    ) -> None:
+        self.rows, self.dtype, self._chunk_rows, self._planes = rows, dtype, chunk_rows, planes
         self._last: tuple[int, Planes] | None = None
+
+    @classmethod
+    def of(cls, table: h5py.h5d.DatasetID, dtype: np.dtype[Any]) -> "TableReader":
+        own_rows = _rows_per_own_chunk(table)
+        chunk_rows = own_rows or CHUNK_ROWS
+
+        def planes(start: int) -> Planes:
+            if own_rows:
+                skipped_filters, chunk = table.read_direct_chunk((start,))
+                if not skipped_filters:
+                    return _inflated(chunk, dtype, chunk_rows)
+            return _bytes_of(h5py.Dataset(table)[start : start + chunk_rows]).T
+
+        return cls(table.shape[0], dtype, chunk_rows, planes)
+
+    @classmethod
+    def at(cls, path: Path, place: ChunkPlace, rows: int, dtype: np.dtype[Any]) -> "TableReader":
+        """Without HDF5, which takes longer to open a small file than we do to read it."""
+        with path.open("rb", buffering=0) as file:
+            chunk = os.pread(
+                file.fileno(), min(place.size, 2 * place.rows * dtype.itemsize + 64), place.offset
+            )
+        return cls(rows, dtype, place.rows, lambda _: _inflated(chunk, dtype, place.rows))
 
     def read(self, first: int, stop: int) -> Table:
         rows = np.empty(max(min(stop, self.rows) - first, 0), self.dtype)
@@ -140,17 +177,21 @@ class TableReader:
                     self._last = start, self._planes(start)
                 yield slice(low - first, high - first), self._last[1][:, low - start : high - start]
 
-    def _planes(self, start: int) -> Planes:
-        if self._as_we_write:
-            skipped_filters, chunk = self._table.read_direct_chunk((start,))
-            if not skipped_filters:
-                size = self.dtype.itemsize * self._chunk_rows
-                inflater = isal_zlib.decompressobj()
-                planes = np.frombuffer(inflater.decompress(chunk, size + 1), np.uint8)
-                if not inflater.eof:
-                    raise ValueError("a chunk is cut short")
-                return planes.reshape(self.dtype.itemsize, self._chunk_rows)
-        return _bytes_of(h5py.Dataset(self._table)[start : start + self._chunk_rows]).T
+
+def _rows_per_own_chunk(table: h5py.h5d.DatasetID) -> int:
+    """0 if a tool such as h5repack has stored the table in another way."""
+    options = table.get_create_plist()
+    filters = [options.get_filter(at)[0] for at in range(options.get_nfilters())]
+    ours = filters == [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE]
+    return rows if ours and (rows := options.get_chunk()[0]) <= MOST_CHUNK_ROWS else 0
+
+
+def _inflated(chunk: bytes, dtype: np.dtype[Any], rows: int) -> Planes:
+    inflater = isal_zlib.decompressobj()
+    planes = np.frombuffer(inflater.decompress(chunk, dtype.itemsize * rows + 1), np.uint8)
+    if not inflater.eof:
+        raise ValueError("a chunk is cut short")
+    return planes.reshape(dtype.itemsize, rows)
 
 
 def _deflated(rows: Frame, dtype: np.dtype[Any], chunk_rows: int) -> bytes:

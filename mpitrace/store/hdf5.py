@@ -3,10 +3,10 @@
 import io
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast, get_args
+from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
 
 import h5py
 import msgspec
@@ -18,6 +18,8 @@ from mpitrace.errors import MpitraceError, NewerFormatError, UnrelatedFileError
 from mpitrace.layout import FORMAT_VERSION
 
 Format = Literal["mpitrace rank", "mpitrace merged"]
+#: Reading uses h5py's low level, which opens thousands of small files in a fraction of the time.
+File: TypeAlias = h5py.h5f.FileID
 T = TypeVar("T")
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -89,9 +91,9 @@ def reading(path: Path) -> Iterator[None]:
         raise MpitraceError(f"{path} is damaged or cut short ({error})") from error
 
 
-def opened(path: Path) -> h5py.File:
+def opened(path: Path) -> File:
     with reading(path):
-        return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, _read_access()))
+        return h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, _read_access())
 
 
 @cache
@@ -104,14 +106,16 @@ def _read_access() -> Any:
     return access
 
 
-def open_stamped(path: Path) -> tuple[h5py.File, Format]:
+def open_stamped(path: Path) -> tuple[File, Format]:
     """Opens a file of ours whose version this release can read."""
     file = opened(path)
     with reading(path):
-        stamp = file.attrs
-        if (file_format := str(stamp.get("format"))) not in get_args(Format):
+        file_format = ""
+        with suppress(*_DAMAGE):  # Another program's attribute may be anything.
+            file_format = _attribute(file, b"format", h5py.string_dtype()).decode()
+        if file_format not in get_args(Format):
             raise UnrelatedFileError(f"{path} is an HDF5 file, but not from mpitrace")
-        if (version := int(stamp["version"])) > FORMAT_VERSION:
+        if (version := _attribute(file, b"version", np.dtype(np.int64))) > FORMAT_VERSION:
             raise NewerFormatError(
                 f"{path} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade mpitrace"
@@ -119,16 +123,21 @@ def open_stamped(path: Path) -> tuple[h5py.File, Format]:
     return file, cast(Format, file_format)
 
 
-def checked_table(file: h5py.File, name: str, dtype: np.dtype[Any]) -> h5py.h5d.DatasetID:
-    """The dataset, once it is known to have this type and no more rows than its file can hold.
+def _attribute(file: File, name: bytes, dtype: np.dtype[Any]) -> Any:
+    attribute, value = h5py.h5a.open(file, name), np.zeros((), dtype)
+    if attribute.shape != ():
+        raise ValueError(f"its {name.decode()} is not one value")
+    attribute.read(value)
+    return value.item()
 
-    h5py's low level takes a fraction of the time, which counts with thousands of small files.
-    """
-    table = h5py.h5d.open(file.id, name.encode())
+
+def checked_table(file: File, name: str, dtype: np.dtype[Any]) -> h5py.h5d.DatasetID:
+    """The dataset, once it is known to have this type and no more rows than its file can hold."""
+    table = h5py.h5d.open(file, name.encode())
     shape = table.shape
     if len(shape) != 1 or table.get_type() != _hdf5_type(dtype):
         raise ValueError(f"'{name}' has the wrong columns")
-    if shape[0] * dtype.itemsize > MAX_INFLATION * file.id.get_filesize():
+    if shape[0] * dtype.itemsize > MAX_INFLATION * file.get_filesize():
         raise ValueError(f"'{name}' claims {shape[0]:,} rows, more than the file can hold")
     return table
 
@@ -138,7 +147,7 @@ def _hdf5_type(dtype: np.dtype[Any]) -> Any:
     return h5py.h5t.py_create(dtype)
 
 
-def read_array(file: h5py.File, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+def read_array(file: File, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
     table = checked_table(file, name, dtype)
     if table.shape[0] * dtype.itemsize > MAX_DOCUMENT_BYTES:
         raise ValueError(f"'{name}' is over the limit of {MAX_DOCUMENT_BYTES >> 30} GiB")
@@ -152,5 +161,5 @@ def write_document(file: h5py.File, name: str, document: object) -> None:
     file.create_dataset(name, data=text, compression="gzip", compression_opts=1)
 
 
-def read_document(file: h5py.File, name: str, schema: type[T]) -> T:
+def read_document(file: File, name: str, schema: type[T]) -> T:
     return msgspec.json.decode(read_array(file, name, np.dtype(np.uint8)).data, type=schema)

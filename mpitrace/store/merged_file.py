@@ -54,7 +54,7 @@ class MergedFile:
     table is stored by process (a message by its sender), and within a process in start order.
     """
 
-    def __init__(self, file: h5py.File, path: Path) -> None:
+    def __init__(self, file: hdf5.File, path: Path) -> None:
         self.path, self._absolute_path = path, path.absolute()
         #: Holds a file that was merged only to be read, and goes away with this object.
         self.scratch: TemporaryDirectory[str] | None = None
@@ -143,7 +143,9 @@ class MergedFile:
     def _reader(self, table: TableName) -> TableReader:
         if table not in self._tables:
             dtype = DTYPES[table]
-            self._tables[table] = TableReader(hdf5.checked_table(self._file, table, dtype), dtype)
+            self._tables[table] = TableReader.of(
+                hdf5.checked_table(self._file, table, dtype), dtype
+            )
         return self._tables[table]
 
     def _integers(self, name: str) -> Integers:

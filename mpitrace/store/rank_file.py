@@ -1,11 +1,10 @@
 """A rank file: one process's events on its own clock."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import h5py
 from msgspec import Struct
 
 from mpitrace.events import RECORDED_EVENT, Table
@@ -13,7 +12,13 @@ from mpitrace.frames import Frame
 from mpitrace.model import Definitions, Process, Recording
 from mpitrace.replacing import replacing
 from mpitrace.store import hdf5
-from mpitrace.store.chunks import MOST_CHUNK_ROWS, TableReader, TableWriter
+from mpitrace.store.chunks import (
+    MOST_CHUNK_ROWS,
+    ChunkPlace,
+    TableReader,
+    TableWriter,
+    place_of_only_chunk,
+)
 
 
 class Header(Struct):
@@ -27,6 +32,7 @@ class RankEvents:
 
     path: Path
     rows: int
+    only_chunk: ChunkPlace | None
 
     def __call__(self) -> Iterator[Table]:
         with self._reader() as events:
@@ -39,11 +45,17 @@ class RankEvents:
 
     @contextmanager
     def _reader(self) -> Iterator[TableReader]:
-        with hdf5.opened(self.path) as file, hdf5.reading(self.path):
-            events = TableReader(hdf5.checked_table(file, "events", RECORDED_EVENT), RECORDED_EVENT)
-            if events.rows != self.rows:
-                raise ValueError("it changed while it was read")
-            yield events
+        with hdf5.reading(self.path):
+            if self.only_chunk:
+                yield TableReader.at(self.path, self.only_chunk, self.rows, RECORDED_EVENT)
+                return
+            with closing(hdf5.opened(self.path)) as file:
+                events = TableReader.of(
+                    hdf5.checked_table(file, "events", RECORDED_EVENT), RECORDED_EVENT
+                )
+                if events.rows != self.rows:
+                    raise ValueError("it changed while it was read")
+                yield events
 
 
 def write_rank_file(recording: Recording, path: Path) -> None:
@@ -56,9 +68,10 @@ def write_rank_file(recording: Recording, path: Path) -> None:
         hdf5.write_document(file, "header", Header(recording.process, recording.definitions))
 
 
-def read_rank_file(file: h5py.File, path: Path) -> Recording:
+def read_rank_file(file: hdf5.File, path: Path) -> Recording:
     """Reads the header now, and the events when they are asked for."""
     with hdf5.reading(path):
         header = hdf5.read_document(file, "header", Header)
-        rows = hdf5.checked_table(file, "events", RECORDED_EVENT).shape[0]
-    return Recording(path, header.process, header.definitions, RankEvents(path, rows))
+        table = hdf5.checked_table(file, "events", RECORDED_EVENT)
+        events = RankEvents(path, table.shape[0], place_of_only_chunk(table))
+    return Recording(path, header.process, header.definitions, events)

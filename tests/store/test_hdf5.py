@@ -29,6 +29,6 @@ def test_table_that_plain_h5py_stored_in_any_way_reads_back(storage, tmp_path):
     with h5py.File(tmp_path / "t.h5", "w") as file:
         file.create_dataset("events", data=rows, **storage)
     with h5py.File(tmp_path / "t.h5") as file:
-        reader = TableReader(file["events"].id, RECORDED_EVENT)
+        reader = TableReader.of(file["events"].id, RECORDED_EVENT)
         assert reader.read(999, 80_000).tobytes() == rows[999:].tobytes()
         assert (reader.frame(5, 66_000, "tag")["tag"] == rows["tag"][5:66_000]).all()

@@ -43,6 +43,8 @@ class Mark(IntFlag):
     SETTLED = auto()
 
 
+#: Set while findings are possible at all.
+_OPEN = 2 * int(max(Mark))
 #: The marks that findings are named for, and so need evidence.
 _SHOWN = ~(Mark.DELAYED | Mark.HALF_WAIT | Mark.MOST_WAIT | Mark.BY_SEVERAL | Mark.SETTLED)
 
@@ -120,27 +122,31 @@ class Marking:
         moments = self.moments
         lengths = moments["end_ns"] - moments["start_ns"]
         measured = MOMENTS.of(**moments.only(*MOMENTS.keys).columns, ns=lengths, **by_moment)
-        stretches = [self._stretches(it) for it in (Mark.THROTTLED, *self._marked) if it & _SHOWN]
+        # Labels do not matter to a stretch, and most moments differ only in those.
+        opens = moments["start_ns"] != np.append(-1, moments["end_ns"])[:-1]
+        for key in ("marks", "track"):
+            opens[1:] |= moments[key][1:] != moments[key][:-1]
+        runs = moments.only("start_ns", "marks", "track").compress(opens)
+        runs["end_ns"] = moments["end_ns"][np.roll(opens, -1)]
+        stretches = [_stretches(runs, it) for it in (Mark.THROTTLED, *self._marked) if it & _SHOWN]
         measured |= STRETCHES.of(**Frame.joined(stretches).columns)
         sets = {"window_ns": self.window, "settled_ns": self._marked[Mark.SETTLED]}
         return measured | measure_lengths(WINDOW, self.activity.start_ns, **sets)
 
-    def _stretches(self, mark: Mark) -> Frame:
-        own = self.moments.compress(self.moments["marks"] & int(mark) != 0)
-        opens = own["start_ns"] != np.append(-1, own["end_ns"])[:-1]
-        firsts, lasts = np.flatnonzero(opens), np.flatnonzero(np.roll(opens, -1))
-        each = own.only("marks", "track")
-        each["stretch"] = np.cumsum(opens) - 1
-        each["ns"] = (own["end_ns"][lasts] - own["start_ns"][firsts])[each["stretch"]]
-        each = each.best("ns", "marks", "track")
-        first, last = firsts[each["stretch"]], lasts[each["stretch"]]
-        return Frame(
-            **each.only("marks", "track", "ns").columns,
-            mark=np.full(len(each), int(mark)),
-            start_ns=own["start_ns"][first],
-            first_track=own["track"][first],
-            last_track=own["track"][last],
-        )
 
-
-_OPEN = 2 * int(max(Mark))
+def _stretches(runs: Frame, mark: Mark) -> Frame:
+    own = runs.compress(runs["marks"] & int(mark) != 0)
+    opens = own["start_ns"] != np.append(-1, own["end_ns"])[:-1]
+    firsts, lasts = np.flatnonzero(opens), np.flatnonzero(np.roll(opens, -1))
+    each = own.only("marks", "track")
+    each["stretch"] = np.cumsum(opens) - 1
+    each["ns"] = (own["end_ns"][lasts] - own["start_ns"][firsts])[each["stretch"]]
+    each = each.best("ns", "marks", "track")
+    first, last = firsts[each["stretch"]], lasts[each["stretch"]]
+    return Frame(
+        **each.only("marks", "track", "ns").columns,
+        mark=np.full(len(each), int(mark)),
+        start_ns=own["start_ns"][first],
+        first_track=own["track"][first],
+        last_track=own["track"][last],
+    )

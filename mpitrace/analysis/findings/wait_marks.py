@@ -60,14 +60,17 @@ class WaitMarks:
             marking.mark(mark, intervals.covered_by(max(least, 1), [self._sorted]))
 
     def waiting_ns(self) -> Floats:
-        """For each of the path's moments, the sum of all ranks' waiting in it."""
+        """For each of the path's moments that is late for a message, all ranks' waiting in it."""
         moments, start_ns = self._marking.moments, self._activity.start_ns
-        times = np.stack([moments["start_ns"], moments["end_ns"]]) - start_ns
+        at = np.flatnonzero(moments["marks"] & int(Mark.LATE_SENDER | Mark.LATE_RECEIVER))
+        times = np.stack([moments["start_ns"][at], moments["end_ns"][at]]) - start_ns
         so_far = np.zeros_like(times)
         for sign, edges in zip((1, -1), self._sorted - start_ns, strict=True):
             passed = np.searchsorted(edges, times)
             so_far += sign * (passed * times - np.append(0, np.cumsum(edges))[passed])
-        return (so_far[1] - so_far[0]).astype(np.float64)
+        found = np.zeros(len(moments))
+        found[at] = so_far[1] - so_far[0]
+        return found
 
     def measure(self) -> Measured:
         a, window, size = self._activity, self._marking.window, len(self._activity.roster.ranks)

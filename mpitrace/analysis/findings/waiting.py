@@ -29,6 +29,8 @@ from mpitrace.units import counted, format_ns, format_ranks
 LEAST_WAITING = 0.45
 #: How much of the lost time must fit a pattern for the pattern to name the finding.
 MOSTLY = 0.6
+#: With this many ranks, one that holds up most of them is a straggler, even if through one partner.
+LARGE_JOB = 16
 
 
 class WaitFindings:
@@ -106,8 +108,11 @@ class WaitFindings:
     def _pairs(self, kind: Wait) -> None:
         ledger, charged, mark = self._ledger, self._charged, Mark[kind.name]
         # A rank that several wait for at once is a straggler.
-        by_several = ledger.ns_by_rank(ledger.claim(Mark.BY_SEVERAL))
-        by_any = ledger.ns_by_rank(ledger.claim(Mark.LATE_SENDER | Mark.LATE_RECEIVER))
+        is_late = ledger.claim(Mark.LATE_SENDER | Mark.LATE_RECEIVER)
+        several = Mark.BY_SEVERAL
+        if len(self._roster.ranks) >= LARGE_JOB:
+            several |= Mark.MOST_WAIT
+        by_several, by_any = map(ledger.ns_by_rank, (is_late & ledger.claim(several), is_late))
         claim = ledger.claim(mark) & (2 * by_several <= by_any)[ledger.rank_of_moment]
         if not ledger.matters(claim, cost_ns := ledger.ns(claim)):
             return
