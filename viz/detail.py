@@ -18,8 +18,9 @@ from mpitrace.viz.blocks import BlockWriter
 from mpitrace.viz.packing import Column, Planes
 
 BLOCK_ROWS = 1 << 14
-TABLES = ["events", "messages", "collectives", "counters"]
-TABLES += ["waits", "binned_waits", "path", "binned_path"]
+#: These do not grow with the run's length, and so are kept for all of it.
+BINNED_TABLES = ["counters", "binned_waits", "binned_path"]
+TABLES = ["events", "messages", "collectives", "waits", "path", *BINNED_TABLES]
 _PLAIN_FIELDS = [
     *(it for it in MERGED_EVENT.names or () if it not in ("start_ns", "duration_ns", "link")),
     "depth",
@@ -114,9 +115,10 @@ class Detail:
             np.maximum.reduceat(keys, firsts),
         ]
         for first, process, count, start_ns, *rest in np.array(facts).T.tolist():
-            if self._blocks.cutoff.keeps(process, start_ns):
+            from_ns = 0 if table in BINNED_TABLES else start_ns
+            if self._blocks.cutoff.keeps(process, from_ns):
                 packed = planes.pack(first, first + count)
-                block_id = self._blocks.add_detail(packed, process, start_ns)
+                block_id = self._blocks.add_detail(packed, process, from_ns)
                 self.index[table].append(Block(block_id, process, count, start_ns, *rest))
 
 

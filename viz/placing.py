@@ -51,7 +51,7 @@ class Placer:
         work = work[gpu_of_track.take(tracks[work]) != ABSENT]
         if len(work):
             gpus = gpu_of_track.take(tracks[work])
-            keys = events["process"][work] * (gpus.max() + np.int64(1)) + gpus
+            keys = events["process"][work].astype(np.int64) * (gpus.max() + 1) + gpus
             among, counts, leaders = runs_by_key(keys, np.arange(len(work)))
             processes, gpus = events["process"][work[leaders]], gpus[leaders]
             lanes = self._lanes(processes, np.full(len(gpus), Role.GPU), gpus)

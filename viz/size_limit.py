@@ -7,6 +7,7 @@ import numpy as np
 
 from mpitrace.scope import Scope
 from mpitrace.viz.blocks import INDEX_BYTES, BlockWriter, Cutoff
+from mpitrace.viz.detail import BINNED_TABLES
 from mpitrace.viz.grid import Grid
 from mpitrace.viz.part_drawing import draw_part
 from mpitrace.viz.parts import Part, rows_in_scope
@@ -49,8 +50,8 @@ def foresee_cutoff(scope: Scope, grid: Grid, max_bytes: int) -> Cutoff:
         table, rows = runs[at]
         sample = rows[place - int(edges[at]) :][:SAMPLE_ROWS]
         blocks = BlockWriter(io.BytesIO(), cutoff)
-        exact = draw_part(scope, coarse, blocks, Part(table, sample)).index
-        ids = {it.id for name in exact if not name.startswith("binned") for it in exact[name]}
+        index = draw_part(scope, coarse, blocks, Part(table, sample)).index
+        ids = {it.id for name in index if name not in BINNED_TABLES for it in index[name]}
         share = total_rows / count / len(sample)
         costs += [
             (it.priority, (it.size + INDEX_BYTES) * share) for it in blocks.stored if it.id in ids

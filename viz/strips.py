@@ -75,7 +75,7 @@ def cover(
     bins, reach = np.array([(len(strip.busy), strip.reach) for strip in strips]).T
     scales = bins / period.span_ns
     last_ends = np.maximum.reduceat(ends, firsts)
-    if period.start_ns or last_ends.max() > period.end_ns:
+    if period.start_ns or starts[firsts].min() < 0 or last_ends.max() > period.end_ns:
         starts, ends, last_ends = (
             it.clip(*period) - period.start_ns for it in (starts, ends, last_ends)
         )

@@ -24,11 +24,17 @@ def test_page_is_the_same_from_one_worker_as_from_two(tmp_path, monkeypatch):
     assert sorted(it.name for it in tmp_path.iterdir()) == ["1.html", "2.html", "run"]
 
 
-def test_little_is_packed_beyond_the_size_limit(long_run):
+def test_beyond_the_size_limit_only_bins_are_packed(long_run, monkeypatch):
     """All of it would take over 6 MB."""
+    monkeypatch.setattr(parts, "PART_ROWS", 20_000)
     with working(1) as workers:
         _, drawn = draw(Scope(long_run._merged, EVERYTHING), Verbatim(), 1_500_000, workers)
     assert 1_500_000 < sum(block.size for block in drawn.stored) < 3_000_000
+    for table in ("waits", "path"):
+        exact_ns, binned_ns = (
+            max(block.end_ns for block in drawn.index[name]) for name in (table, f"binned_{table}")
+        )
+        assert exact_ns < 0.99 * long_run.run.duration_ns < binned_ns
 
 
 def test_overlap_is_found_between_processes_that_were_drawn_apart():
