@@ -37,6 +37,7 @@ lint: $(VENV)/.lint node_modules/.package-lock.json ## Run the linters and type 
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 	CFLAGS=-Werror "$(BIN)/python" setup.py --quiet build_ext --build-lib build/lint
 	npm run --silent lint
 

@@ -1,8 +1,8 @@
-"""Merging and analysis against one sort, and the GPU time breakdown against HTA's.
+"""The analysis of a merged trace against one sort, and the GPU time breakdown against HTA's.
 
     python -m benchmarks.analysis [--hta-python PYTHON]
 
-The runs are simulated; the breakdown is of the DLRM case, repeated to 30 times its size.
+The first run is simulated; the breakdown is of the DLRM case, repeated to 30 times its size.
 """
 
 import argparse
@@ -10,21 +10,24 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-
-from benchmarks.readers import ROOT, installed_hta, measure, repeat
+import mpitrace
+from benchmarks.measuring import measure, one_sort_s
+from benchmarks.readers import ROOT, installed_hta, repeat
 from benchmarks.workload import EVENTS_PER_STEP, Workload
 
-MERGE = "import sys, mpitrace; print(mpitrace.merge(sys.argv[1]).run.events)"
 OPEN = """
-import pathlib, sys, time, mpitrace
-from mpitrace.analysis import report
+import sys, time, mpitrace
+from mpitrace.analysis import activity, gpu_use, report, roster, selected, slicing
+from mpitrace.analysis.selection import EVERYTHING
+from mpitrace.parallel.workers import working
 merged = mpitrace.load(sys.argv[1])._merged
 """
-ANALYSE = OPEN + "print(len(report.report(merged).tables))"
+ANALYSE = """
+with working(None) as workers:
+    report.Analysis(merged, EVERYTHING, workers).tables()
+"""
 #: Both time only the breakdown, with the trace in memory, and print the best of three.
 BEST = """
 def timed():
@@ -34,8 +37,11 @@ def timed():
 print(min(timed() for _ in range(3)))
 """
 OUR_BREAKDOWN = """
-analysis = report.Analysis(merged)
-breakdown = lambda: analysis.table("breakdown")
+known = roster.Roster(merged)
+with working(1) as workers:
+    slices = slicing.slice_trace(merged, known, workers).slices
+    held = [activity.Activity(known, it) for it in slices]
+breakdown = lambda: [gpu_use.measure_breakdown(it, selected.select(it, EVERYTHING)) for it in held]
 """
 HTA_BREAKDOWN = """
 import sys, time
@@ -46,23 +52,11 @@ def breakdown():
 """
 
 
-def one_sort_s(values: int) -> float:
-    shuffled = np.random.default_rng(0).permutation(values)
-    started = time.perf_counter()
-    np.argsort(shuffled, kind="stable")
-    return time.perf_counter() - started
-
-
 def simulated(scratch: Path, events: int) -> None:
     run = Workload(8, events // 8 // EVENTS_PER_STEP, 4).write(scratch / str(events))
-    sort_s = min(one_sort_s(events) for _ in range(2))
-    for name, program in (("merge, with analysis", MERGE), ("analysis alone", ANALYSE)):
-        cost = measure(sys.executable, program, run)
-        print(
-            f"{events:>11,} events  {name:21} {cost.seconds:6.2f} s "
-            f"= {cost.seconds / sort_s:4.1f} sorts  {cost.megabytes:5.0f} MB",
-            flush=True,
-        )
+    mpitrace.merge(run)
+    sort_s, cost = one_sort_s(events), measure(sys.executable, "-c", OPEN + ANALYSE, run)
+    print(f"{cost.seconds:.1f} s = {cost.seconds / sort_s:.1f} sorts, {cost.megabytes:.0f} MB")
 
 
 def breakdown(scratch: Path, hta: Path) -> None:
@@ -84,8 +78,7 @@ def main() -> None:
     parser.add_argument("--hta-python", type=Path, help="an interpreter that already has HTA")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="mpitrace-") as scratch:
-        for events in (5_000_000, 10_000_000, 20_000_000):
-            simulated(Path(scratch), events)
+        simulated(Path(scratch), 10_000_000)
         breakdown(Path(scratch), options.hta_python or installed_hta())
 
 

@@ -15,7 +15,8 @@ import numpy as np
 import mpitrace
 from mpitrace.align.clocks import Alignment
 from mpitrace.align.constraints import constraints_between
-from mpitrace.align.fit import Domain, fit
+from mpitrace.align.corrections import Domain
+from mpitrace.align.fit import fit
 from mpitrace.events import Integers, Table
 from mpitrace.units import format_ns
 from tests.running import MPICH, MPITRACE, OPEN_MPI, succeeded

@@ -4,7 +4,6 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +16,6 @@ SAMPLE_SECONDS = 0.2
 
 class Cost(NamedTuple):
     seconds: float
-    cpu_seconds: float
     #: The most that all processes held at once.
     megabytes: float
     output: str
@@ -25,11 +23,13 @@ class Cost(NamedTuple):
 
 def measure(*command: str | Path) -> Cost:
     started, peaks_kb, over = time.perf_counter(), [0], threading.Event()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    )
 
     def sample() -> None:
         while not over.wait(SAMPLE_SECONDS):
-            peaks_kb.append(sum(_resident_kb(process.pid)))
+            peaks_kb.append(family_kb(process.pid))
 
     sampler = threading.Thread(target=sample)
     sampler.start()
@@ -40,7 +40,7 @@ def measure(*command: str | Path) -> Cost:
     sampler.join()
     if status:
         raise SystemExit(f"{command} failed")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, max(peaks_kb) / 1000, output)
+    return Cost(seconds, max(*peaks_kb, usage.ru_maxrss) / 1000, output)
 
 
 def one_sort_s(values: int) -> float:
@@ -50,10 +50,11 @@ def one_sort_s(values: int) -> float:
     return time.perf_counter() - started
 
 
-def _resident_kb(pid: int) -> Iterator[int]:
+def family_kb(pid: int) -> int:
     """Proportional sizes, so that pages which processes share count once."""
+    total = 0
     with suppress(OSError, IndexError):  # It has ended.
-        yield int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0])
+        total = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in children.read_text().split():
-                yield from _resident_kb(int(child))
+            total += sum(family_kb(int(child)) for child in children.read_text().split())
+    return total

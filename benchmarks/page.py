@@ -25,7 +25,8 @@ import plotly.graph_objects as go
 from playwright.sync_api import Page, TimeoutError, sync_playwright
 
 import mpitrace
-from benchmarks.readers import ROOT, family_kb
+from benchmarks.measuring import family_kb
+from benchmarks.readers import ROOT
 from benchmarks.workload import EVENTS_PER_STEP, Workload
 from tests.launch import applications
 from tests.running import OPEN_MPI, succeeded

@@ -1,6 +1,6 @@
 """Loads and summarises a Kineto trace with mpitrace and with Holistic Trace Analysis (HTA).
 
-    python benchmarks/readers.py [DIRECTORY]
+    python -m benchmarks.readers [DIRECTORY]
 
 Each tool runs in a fresh interpreter, imports included, on the 8-rank DLRM case and on a copy of
 it repeated to 100 times the size. HTA is installed into build/hta on first use.
@@ -10,22 +10,18 @@ import argparse
 import gzip
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import threading
-import time
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
+from benchmarks.measuring import measure
+
 ROOT = Path(__file__).resolve().parents[1]
 HTA = "HolisticTraceAnalysis==0.5.0"
-#: Measuring memory takes time from the tools, so it is done seldom.
-SAMPLE_SECONDS = 0.5
 
 #: Both give time by kernel, each GPU's busy and idle time, and the overlap of NCCL and compute.
 #: Last, each prints the summed idle time in µs, which shows that they read the same thing.
@@ -42,13 +38,6 @@ trace = TraceAnalysis(trace_dir=sys.argv[1], include_last_profiler_step=True)
 trace.get_gpu_kernel_breakdown(visualize=False), trace.get_comm_comp_overlap(visualize=False)
 print(int(trace.get_temporal_breakdown(visualize=False)["idle_time(us)"].sum()))
 """
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-    idle_us: int
 
 
 def repeat(source: Path, target: Path, times: int) -> None:
@@ -78,37 +67,6 @@ def _moved(event: dict[str, Any], copy: int, period: int) -> dict[str, Any]:
     return moved | {"args": renumbered(event["args"])} if "args" in event else moved
 
 
-def measure(python: Path | str, program: str, directory: Path) -> Cost:
-    """Memory is the peak over the process and its workers together, shared pages counted once."""
-    started, samples_kb, ended = time.perf_counter(), [0], threading.Event()
-
-    def sample() -> None:
-        while not ended.wait(SAMPLE_SECONDS):
-            samples_kb.append(family_kb(child.pid))
-
-    with tempfile.TemporaryFile("w+") as output:
-        child = subprocess.Popen([python, "-c", program, directory], stdout=output, stderr=output)
-        threading.Thread(target=sample, daemon=True).start()
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        ended.set()
-        output.seek(0)
-        text = output.read()
-    if child.returncode:
-        sys.exit(text)
-    peak_kb = max(*samples_kb, usage.ru_maxrss)
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak_kb / 1024, int(text.split()[-1]))
-
-
-def family_kb(pid: int) -> int:
-    total = 0
-    with suppress(OSError, IndexError):  # It may have just ended.
-        total = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(family_kb(int(child)) for child in children.read_text().split())
-    return total
-
-
 def installed_hta() -> Path:
     python = ROOT / "build" / "hta" / "bin" / "python"
     if not python.exists():
@@ -119,19 +77,18 @@ def installed_hta() -> Path:
 
 def compare(label: str, directory: Path, hta: Path, rounds: int) -> None:
     tools = {"mpitrace": (Path(sys.executable), WITH_MPITRACE), "HTA": (hta, WITH_HTA)}
-    runs = [[measure(*tool, directory) for tool in tools.values()] for _ in range(rounds)]
-    ours, theirs = (
-        Cost(*map(statistics.median_low, zip(*costs, strict=True)))
-        for costs in zip(*runs, strict=True)
-    )
+    runs = [
+        [measure(python, "-c", program, directory) for python, program in tools.values()]
+        for _ in range(rounds)
+    ]
+    ours, theirs = (sorted(costs)[rounds // 2] for costs in zip(*runs, strict=True))
     for name, cost in zip(tools, (ours, theirs), strict=True):
         print(
-            f"{label:10} {name:9} {cost.seconds:7.2f} s {cost.cpu_seconds:7.2f} s of CPU "
-            f"{cost.megabytes:7.0f} MB   idle {cost.idle_us:,} µs"
+            f"{label:10} {name:9} {cost.seconds:7.2f} s "
+            f"{cost.megabytes:7.0f} MB   idle {int(cost.output.split()[-1]):,} µs"
         )
     print(
         f"{label:10} mpitrace is {theirs.seconds / ours.seconds:.1f}× as fast "
-        f"({theirs.cpu_seconds / ours.cpu_seconds:.1f}× by CPU time), "
         f"in {ours.megabytes / theirs.megabytes:.2f}× the memory",
         flush=True,
     )

@@ -63,7 +63,10 @@ def check(workload: Workload, run: Path) -> None:
         f"{workload.worst_error_over_bound(trace):.0%}; {len(trace.run.notices)} notices"
     )
     pairs = [
-        (measure(MPITRACE, "summary", run / "merged.h5"), measure(sys.executable, "-c", "import h5py"))
+        (
+            measure(MPITRACE, "summary", run / "merged.h5"),
+            measure(sys.executable, "-c", "import h5py"),
+        )
         for _ in range(7)
     ]
     ours, bare = (statistics.median(it.seconds for it in side) for side in zip(*pairs, strict=True))
@@ -94,7 +97,11 @@ def wide(scratch: Path) -> None:
     workload, run = simulated(scratch, 12_288, 12_288_000)
     plain = median_of_three(lambda: measure(sys.executable, "-c", PLAIN_READ, run))
     ours = measure("sh", "-c", 'ulimit -n 256; exec "$0" merge "$1"', MPITRACE, run)
-    show("12,288 ranks", ours, f"{ours.seconds / plain.seconds:.1f} plain reads of {plain.seconds:.1f} s")
+    show(
+        "12,288 ranks",
+        ours,
+        f"{ours.seconds / plain.seconds:.1f} plain reads of {plain.seconds:.1f} s",
+    )
     check(workload, run)
 
 
@@ -132,7 +139,9 @@ def real(scratch: Path) -> None:
         cost, trace = merge(run), mpitrace.load(run)
         counts = {row["name"]: row["count"] for row in trace.summary("mpi")}
         calls = [counts[f"MPI_{it}"] for it in ("Irecv", "Send", "Wait", "Allreduce")]
-        exact = {*calls, trace.run.messages, ranks * (trace.run.collectives or 0)} == {ranks * steps}
+        exact = {*calls, trace.run.messages, ranks * (trace.run.collectives or 0)} == {
+            ranks * steps
+        }
         show(f"{ranks} real ranks, {sum(calls):,} calls", cost, f"counts exact: {exact}")
 
 

@@ -4,7 +4,7 @@ import os
 import time
 
 from mpitrace.launch import cuda, options
-from mpitrace.launch.quantities import size_bytes, time_ns
+from mpitrace.quantities import size_bytes, time_ns
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 RECORDER = os.path.join(_HERE, "libmpitrace_recorder.so")

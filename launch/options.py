@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 
 from mpitrace.errors import MpitraceError
-from mpitrace.launch.quantities import size_bytes, time_ns
+from mpitrace.quantities import rank_runs, size_bytes, time_ns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,16 +29,6 @@ def _budget(text: str) -> int:
     if (size := size_bytes(text)) < _LEAST_BUDGET_BYTES:
         raise ValueError("it must be at least 1MB")
     return size
-
-
-def rank_runs(text: str) -> list[range]:
-    runs = []
-    for part in text.split(","):
-        ends = [end.strip() for end in part.split("-")]
-        if len(ends) > 2 or not all(map(str.isdecimal, ends)) or int(ends[0]) > int(ends[-1]):
-            raise ValueError("write it like 0-3,8")
-        runs.append(range(int(ends[0]), int(ends[-1]) + 1))
-    return runs
 
 
 def _sources(text: str) -> list[str]:

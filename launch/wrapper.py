@@ -7,6 +7,7 @@ import os
 import sys
 
 from mpitrace.errors import MpitraceError
+from mpitrace.quantities import rank_runs
 from mpitrace.launch import attachment, cuda, environment, launchers, options, program
 from mpitrace.launch.environment import RECORDER
 from mpitrace.launch.spool_directory import SpoolDirectory
@@ -20,7 +21,7 @@ def record(command: list[str], chosen: dict[str, str]) -> int:
     """Ends as the program did, whatever becomes of the trace."""
     untraced = program.original_environment()
     rank, world_size = launchers.rank_and_size()
-    recorded = options.rank_runs(chosen["ranks"]) if "ranks" in chosen else [range(sys.maxsize)]
+    recorded = rank_runs(chosen["ranks"]) if "ranks" in chosen else [range(sys.maxsize)]
     # One rank speaks for the job, and the merge tells of all the others.
     first = min(ranks.start for ranks in recorded)
     warn = _warn if rank == first else lambda text: None

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from mpitrace.errors import MpitraceError
 from mpitrace.ranges import range, stage
+from mpitrace.version import __version__
 
 # Every rank imports this package before its program starts, and `typing` takes milliseconds.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mpitrace.trace import Trace, load, merge
 
-__all__ = ["MpitraceError", "Trace", "load", "merge", "range", "stage"]
-__version__ = "0.1.0"
+__all__ = ["MpitraceError", "Trace", "__version__", "load", "merge", "range", "stage"]
 
 
 def __getattr__(name: str) -> object:

@@ -2,25 +2,29 @@
 
 import os
 import tempfile
-import time
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mpitrace.analysis.diff import Side, diff
 from mpitrace.analysis.selection import EVERYTHING, Selection
 from mpitrace.analysis.views import VIEWS, sorted_rows
-from mpitrace.errors import MpitraceError, NewerFormatError, UnrelatedFileError
+from mpitrace.errors import MpitraceError, UnrelatedFileError
 from mpitrace.events import Mask, Table
 from mpitrace.layout import Kind
 from mpitrace.model import Gpu, Process, Run
-from mpitrace.readers.listing import MERGED_NAME, fingerprint, list_inputs
+from mpitrace.opening import (
+    already_merged,
+    given_merged,
+    keep_if_last_copy,
+    merge_into,
+    output_directory,
+)
+from mpitrace.readers.listing import MERGED_NAME
 from mpitrace.readers.ranks import RankOf
-from mpitrace.store import hdf5
-from mpitrace.store.merged_file import MergedFile, Row, open_merged
+from mpitrace.store.merged_file import MergedFile, Row
 from mpitrace.tables import event_table, message_table
 
 if TYPE_CHECKING:
@@ -144,7 +148,11 @@ class Trace:
         """Writes a file for Perfetto, or a directory of CSV tables, and returns the files."""
         from mpitrace.writers import csv_tables, perfetto, scope
 
-        writers = {"perfetto": perfetto.write_perfetto, "csv": csv_tables.write_csv}
+        as_csv = partial(csv_tables.write_csv, workers=self._workers)
+        writers: dict[str, Callable[..., list[Path]]] = {
+            "perfetto": perfetto.write_perfetto,
+            "csv": as_csv,
+        }
         if to not in writers:
             raise MpitraceError(f"cannot export to {to!r}; choose from {', '.join(writers)}")
         _refuse_to_overwrite_a_trace(Path(output))
@@ -190,10 +198,10 @@ def load(
     by `workers` processes, by default one for each core.
     """
     inputs = _as_paths(paths)
-    if merged := _already_merged(inputs, run, _by_path(rank_of)):
+    if merged := already_merged(inputs, run, _by_path(rank_of)):
         return Trace(merged, workers)
     scratch = tempfile.TemporaryDirectory(prefix="mpitrace-", ignore_cleanup_errors=True)
-    merged = _merge_into(inputs, run, _by_path(rank_of), Path(scratch.name, MERGED_NAME), workers)
+    merged = merge_into(inputs, run, _by_path(rank_of), Path(scratch.name, MERGED_NAME), workers)
     merged.scratch = scratch
     return Trace(merged, workers)
 
@@ -207,32 +215,12 @@ def merge(
 ) -> Trace:
     """Like `load`, but keeps the result as merged.h5 in `output`, by default beside the inputs."""
     inputs = _as_paths(paths)
-    if merged := _given_merged(inputs):
+    if merged := given_merged(inputs):
         return Trace(merged, workers)
     destination = output_directory(inputs, output) / MERGED_NAME
     if output is None:
-        _keep_if_last_copy(destination)
-    return Trace(_merge_into(inputs, run, _by_path(rank_of), destination, workers), workers)
-
-
-def _keep_if_last_copy(path: Path) -> None:
-    """A merged file whose rank files have been deleted is all that is left of its run."""
-    with suppress(MpitraceError, OSError):
-        if not (earlier := _open_if_merged(path)):
-            return
-        files = [*path.parent.glob("rank*"), *path.parent.glob("rank*.spool/*.journal")]
-        present = {part for file in files for part in file.name.split(".")}
-        tokens = {process.token for process in earlier.processes} - {None}
-        if tokens and tokens.isdisjoint(present):
-            started = time.localtime(earlier.run.start_unix_ns // 10**9)
-            path.rename(path.with_name(time.strftime("merged.%Y%m%d-%H%M%S.h5", started)))
-
-
-def output_directory(inputs: list[Path], output: PathLike | None) -> Path:
-    if output is not None:
-        return Path(output)
-    first = inputs[0]
-    return first if first.is_dir() and first.suffix != ".spool" else first.parent
+        keep_if_last_copy(destination)
+    return Trace(merge_into(inputs, run, _by_path(rank_of), destination, workers), workers)
 
 
 def _refuse_to_overwrite_a_trace(path: Path) -> None:
@@ -259,47 +247,3 @@ def _as_paths(paths: tuple[PathLike, ...]) -> list[Path]:
 
 def _by_path(rank_of: RankByFile | None) -> RankOf:
     return {Path(file): rank for file, rank in (rank_of or {}).items()}
-
-
-def _merge_into(
-    inputs: list[Path], run: int | None, rank_of: RankOf, destination: Path, workers: int | None
-) -> MergedFile:
-    from mpitrace.merging import write_merged  # Reading a merged file needs none of this.
-
-    before = set(list_inputs(inputs))
-    try:
-        write_merged(inputs, run, rank_of, destination, workers)
-    except MpitraceError:
-        if before <= set(list_inputs(inputs)):
-            raise
-        # A rank ended meanwhile, and its spool is gone.
-        write_merged(inputs, run, rank_of, destination, workers)
-    return open_merged(destination)
-
-
-def _open_if_merged(path: Path) -> MergedFile | None:
-    try:
-        file, file_format = hdf5.open_stamped(path)
-    except NewerFormatError:
-        raise
-    except MpitraceError:
-        return None
-    return MergedFile(file, path) if file_format == "mpitrace merged" else None
-
-
-def _given_merged(inputs: list[Path]) -> MergedFile | None:
-    """The merged file that was named, or that is all there is in the named directory."""
-    if len(inputs) > 1:
-        return None
-    if inputs[0].is_file():
-        return _open_if_merged(inputs[0])
-    return None if list_inputs(inputs) else _open_if_merged(inputs[0] / MERGED_NAME)
-
-
-def _already_merged(inputs: list[Path], run: int | None, rank_of: RankOf) -> MergedFile | None:
-    if merged := _given_merged(inputs):
-        return merged
-    merged = _open_if_merged(output_directory(inputs, None) / MERGED_NAME)
-    return (
-        merged if merged and merged.run.fingerprint == fingerprint(inputs, run, rank_of) else None
-    )

@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from mpitrace import __version__
 from mpitrace.analysis.views import VIEWS, gpu_labels, why_none
 from mpitrace.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
 from mpitrace.scope import Scope
 from mpitrace.store.merged_file import MergedFile
+from mpitrace.version import __version__
 from mpitrace.viz import overview
 from mpitrace.viz.blocks import KeptBlocks
 from mpitrace.viz.detail import TABLES

@@ -3,7 +3,8 @@
 import numpy as np
 
 from mpitrace.align.constraints import Constraints
-from mpitrace.align.fit import Correction, Domain, fit
+from mpitrace.align.corrections import Correction, Domain
+from mpitrace.align.fit import fit
 from mpitrace.events import Integers, joined
 from mpitrace.model import Clock, Process, clock_domains
 

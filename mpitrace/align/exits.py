@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpitrace.events import Floats
+from mpitrace.align.brackets import Brackets
+from mpitrace.align.corrections import Domain
+from mpitrace.events import Floats, Table
+from mpitrace.grouping import rows_by_group
 
 #: Members leave a collective up to about this far apart.
 SKEW_NS = 25_000
@@ -24,7 +27,7 @@ class Likely(NamedTuple):
         return float(np.abs(self.readings - readings).mean())
 
 
-def likely_readings(reference: Floats, own: Floats, knots: Floats) -> Likely | None:
+def _likely_readings(reference: Floats, own: Floats, knots: Floats) -> Likely | None:
     """What a clock read at the reference's knots, from the two clocks' times for the same exits."""
     if len(own) < LEAST_EXITS:
         return None
@@ -40,3 +43,29 @@ def likely_readings(reference: Floats, own: Floats, knots: Floats) -> Likely | N
     return Likely(
         knots * (1 + drift) + np.interp(knots, at, rests), SKEW_NS + 4 * float(scatter_ns)
     )
+
+
+def likely_by_domain(domains: list[Domain], exits: Table, brackets: Brackets) -> dict[int, Likely]:
+    """For the domains of which the exits tell more than the limits do."""
+    found = {}
+    for number, rows in enumerate(rows_by_group(exits["after"], len(domains))):
+        width_ns = (brackets.latest[number] - brackets.earliest[number]).mean()
+        if brackets.proven[number] and width_ns > SKEW_NS:
+            reference = (exits["before_ns"][rows] - domains[0].start_ns).astype(np.float64)
+            own = (exits["after_ns"][rows] - domains[number].start_ns).astype(np.float64)
+            likely = _likely_readings(reference, own, brackets.knots)
+            if likely and width_ns > likely.doubt_ns:
+                found[number] = likely
+    return found
+
+
+def better_readings(
+    brackets: Brackets, likely: dict[int, Likely], simplest: Floats
+) -> Floats | None:
+    """None if the simplest readings are about as likely."""
+    if all(it.distance_ns(simplest[number]) <= it.doubt_ns for number, it in likely.items()):
+        return None
+    readings = brackets.middle
+    for number, it in likely.items():
+        readings[number] = it.readings
+    return np.maximum.accumulate(readings.clip(brackets.earliest, brackets.latest), axis=1)

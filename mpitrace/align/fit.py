@@ -1,13 +1,14 @@
 """Finds each clock domain's correction onto the reference clock, and how surely it is known."""
 
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
+from mpitrace.align.bounds import bound_pairs, judge
 from mpitrace.align.brackets import Brackets, ContradictionError, Edge, Edges, Network
-from mpitrace.align.envelope import MAX_DRIFT_CHANGE_PER_NS, tightest
-from mpitrace.align.exits import SKEW_NS, Likely, likely_readings
+from mpitrace.align.corrections import Correction, Domain
+from mpitrace.align.envelope import tightest
+from mpitrace.align.exits import better_readings, likely_by_domain
 from mpitrace.events import Floats, Table
 from mpitrace.grouping import group_ids, rows_by_group
 
@@ -15,37 +16,6 @@ EVEN_KNOTS, MOST_TRAFFIC_KNOTS = 129, 4096
 #: Knots times domains; beyond this, fewer knots follow the traffic.
 MOST_READINGS = 1 << 19
 MOST_REPAIRS = 500
-
-
-class Domain(NamedTuple):
-    """A clock that one or more processes share."""
-
-    start_ns: int
-    end_ns: int
-    wall_offset_ns: int
-    resolution_ns: int
-
-
-@dataclass
-class Correction:
-    """Adds `base_ns` and a piecewise linear rest to a domain's times."""
-
-    base_ns: int
-    origin_ns: int
-    #: Readings since `origin_ns`, and the rest at each.
-    readings: Floats
-    rests: Floats
-    bound_ns: int | None = None
-    likely_ns: int | None = None
-    drift_ppm: float | None = None
-    reason: str | None = None
-    #: By later domain: a bound between the two, where that is much tighter than their own two.
-    pair_bounds_ns: dict[int, int] = field(default_factory=dict)
-
-    def offset_at(self, reference_ns: int) -> int:
-        """The correction at a moment given on the reference clock."""
-        since_ns = reference_ns - self.base_ns - self.origin_ns
-        return self.base_ns + round(np.interp(since_ns, self.readings + self.rests, self.rests))
 
 
 def fit(domains: list[Domain], constraints: Table, exits: Table | None = None) -> list[Correction]:
@@ -72,8 +42,8 @@ def fit(domains: list[Domain], constraints: Table, exits: Table | None = None) -
     knots, readings = brackets.knots, np.maximum.accumulate(brackets.middle, axis=1)
     walls_fit = all(edge.gaps.min() >= by_wall[b] - by_wall[a] for (a, b), edge in edges.items())
     offsets = by_wall if walls_fit else _steady_offsets(domains, edges, by_wall)
-    likely = {} if exits is None or contradictory else _likely_readings(domains, exits, brackets)
-    better = _better_readings(
+    likely = {} if exits is None or contradictory else likely_by_domain(domains, exits, brackets)
+    better = better_readings(
         brackets, likely, readings if offsets is None else knots + offsets[:, None]
     )
     if better is not None and _repair(better, rests := knots - better, domains, constraints):
@@ -95,7 +65,7 @@ def fit(domains: list[Domain], constraints: Table, exits: Table | None = None) -
         elif not brackets.proven[number]:
             corrections[number].reason = "their messages do not go both to and from the first rank"
         else:
-            bound_ns, drift = _judge(brackets, number, knots - rests[number])
+            bound_ns, drift = judge(brackets, number, knots - rests[number])
             corrections[number] = replace(
                 corrections[number],
                 bound_ns=bound_ns + domain.resolution_ns,
@@ -106,7 +76,7 @@ def fit(domains: list[Domain], constraints: Table, exits: Table | None = None) -
         likely_ns = round(it.doubt_ns + it.distance_ns(knots - rests[number]))
         if likely_ns < (corrections[number].bound_ns or 0):
             corrections[number].likely_ns = likely_ns
-    _bound_pairs(domains, brackets, knots - rests, corrections)
+    bound_pairs(domains, brackets, knots - rests, corrections)
     return corrections
 
 
@@ -169,32 +139,6 @@ def _steady_offsets(domains: list[Domain], edges: Edges, by_wall: Floats) -> Flo
         return None
 
 
-def _likely_readings(domains: list[Domain], exits: Table, brackets: Brackets) -> dict[int, Likely]:
-    """For the domains of which the exits tell more than the limits do."""
-    found = {}
-    for number, rows in enumerate(rows_by_group(exits["after"], len(domains))):
-        width_ns = (brackets.latest[number] - brackets.earliest[number]).mean()
-        if brackets.proven[number] and width_ns > SKEW_NS:
-            reference = (exits["before_ns"][rows] - domains[0].start_ns).astype(np.float64)
-            own = (exits["after_ns"][rows] - domains[number].start_ns).astype(np.float64)
-            likely = likely_readings(reference, own, brackets.knots)
-            if likely and width_ns > likely.doubt_ns:
-                found[number] = likely
-    return found
-
-
-def _better_readings(
-    brackets: Brackets, likely: dict[int, Likely], simplest: Floats
-) -> Floats | None:
-    """None if the simplest readings are about as likely."""
-    if all(it.distance_ns(simplest[number]) <= it.doubt_ns for number, it in likely.items()):
-        return None
-    readings = brackets.middle
-    for number, it in likely.items():
-        readings[number] = it.readings
-    return np.maximum.accumulate(readings.clip(brackets.earliest, brackets.latest), axis=1)
-
-
 def _repair(readings: Floats, rests: Floats, domains: list[Domain], constraints: Table) -> bool:
     """Nudges the rests until the constraints also hold between the knots, and says if they do."""
     starts, knots = np.array([domain.start_ns for domain in domains]), readings.shape[1]
@@ -227,38 +171,3 @@ def _repair(readings: Floats, rests: Floats, domains: list[Domain], constraints:
             near = early_ns > -20 * max(early_ns.max(), 50)
             before, after = before[:, near], after[:, near]
     return bool((corrected(sides[0]) <= corrected(sides[1])).all())
-
-
-def _judge(brackets: Brackets, domain: int, chosen: Floats) -> tuple[int, float]:
-    """How far the chosen readings can be from the truth, at worst; and their overall drift."""
-    errors = np.maximum(brackets.latest[domain] - chosen, chosen - brackets.earliest[domain])
-    # Between two knots the truth can bend away from a straight line.
-    bends = MAX_DRIFT_CHANGE_PER_NS / 8 * np.diff(brackets.knots) ** 2
-    worst = (np.maximum(errors[:-1], errors[1:]) + bends).max()
-    since, weights = brackets.knots - brackets.knots.mean(), 1 / (np.abs(errors) + 1)
-    since -= np.average(since, weights=weights**2)
-    drift = (weights**2 * since) @ (brackets.knots - chosen) / (weights**2 @ since**2)
-    return int(np.ceil(worst * 1.001)) + 1, float(drift)
-
-
-def _bound_pairs(
-    domains: list[Domain], brackets: Brackets, chosen: Floats, corrections: list[Correction]
-) -> None:
-    """Neighbours that are far from the reference still know each other's clocks well."""
-    bend_ns = MAX_DRIFT_CHANGE_PER_NS / 8 * np.diff(brackets.knots).max() ** 2
-    limits = {(a, b): most for a, later in brackets.network.later.items() for b, most in later}
-    for a, b in limits:
-        own = [corrections[it].bound_ns or 0 for it in (a, b)]
-        if a < b and (b, a) in limits and all(own) and sum(own) > SKEW_NS:
-            slack_ns = max(
-                (chosen[one] + limits[one, other](chosen[one]) - chosen[other]).max()
-                for one, other in ((a, b), (b, a))
-            )
-            bound_ns = (
-                int(1.001 * (slack_ns + bend_ns))
-                + domains[a].resolution_ns
-                + domains[b].resolution_ns
-                + 2
-            )
-            if 2 * bound_ns < sum(own):
-                corrections[a].pair_bounds_ns[b] = bound_ns

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mpitrace.launch.options import rank_runs
 from mpitrace.model import Clock, Notice, Process
+from mpitrace.quantities import rank_runs
 from mpitrace.units import counted, format_ns, format_ranks, format_runs, runs_of
 
 LOSS_CAUSES = {

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mpitrace import cuda_calls
 from mpitrace.analysis import intervals
 from mpitrace.analysis.roster import Roster
-from mpitrace.analysis.slicing import Slice
+from mpitrace.analysis.slices import Slice
 from mpitrace.events import Integers, Mask
 from mpitrace.grouping import group_order
 from mpitrace.layout import ABSENT, Kind

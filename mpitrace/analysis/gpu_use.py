@@ -1,7 +1,6 @@
-"""How busy each GPU was, with what, and how much its processes got in each other's way."""
+"""The tables of how busy each GPU was, with what, and for whom."""
 
 from collections import Counter, defaultdict
-from functools import cached_property
 
 import numpy as np
 
@@ -11,16 +10,16 @@ from mpitrace.analysis.intervals import (
     covered_by,
     intersection,
     overlap_ns,
-    overlaps,
     union,
     without,
 )
 from mpitrace.analysis.selected import Selected
+from mpitrace.analysis.sharing import Sharing
 from mpitrace.analysis.whole import SELECTED, Whole
-from mpitrace.events import Floats, Integers, Mask
+from mpitrace.events import Integers
 from mpitrace.frames import Frame
 from mpitrace.grouping import sums
-from mpitrace.layout import ABSENT, Kind
+from mpitrace.layout import Kind
 from mpitrace.store.merged_file import Row
 
 #: `first_ns` and `last_ns` count from the slice's start, in selected time only.
@@ -28,70 +27,6 @@ GPUS = Figure("GPUs", ("gpu",), most=("last_ns",), least=("first_ns",))
 USES = Figure("uses", ("use",))
 BEHIND = Figure("queued behind", ("use", "other"))
 BREAKDOWN = Figure("breakdown", ("rank",), most=("last_ns",), least=("first_ns",))
-
-
-class Sharing:
-    """Sets of time in a slice, laid out by use (a process on a GPU) or by GPU."""
-
-    def __init__(self, activity: Activity, events: Mask, times: Integers) -> None:
-        a = self._activity = activity
-        chosen = events[a.work]
-        work, launch = a.work[chosen], a.launch[chosen]
-        self.uses = a.roster.use_of_track[a.track[work]]
-        running = np.stack([a.start[work], a.end[work]])
-        # Work whose launch was not recorded is not known to have waited.
-        ready = np.where(launch == ABSENT, running[0], a.end[launch])
-        ready = np.maximum(ready, a.stream_free_ns[chosen])
-
-        def by_use(spans: Integers, uses: Integers) -> Integers:
-            ours, _, parts = overlaps(spans, times)
-            return union(a.laid_out(uses[ours], parts))
-
-        is_kernel = a.kind[work] == Kind.KERNEL
-        self.running = by_use(running, self.uses)
-        self.kernels = (
-            self.running if is_kernel.all() else by_use(running[:, is_kernel], self.uses[is_kernel])
-        )
-        #: Launched, and with its predecessor on the stream ended, but not yet started.
-        self.queued = by_use(np.stack([ready, running[0]]), self.uses)
-
-    def on_gpus(self, by_use: Integers) -> Integers:
-        a = self._activity
-        uses = a.lanes(by_use[0])
-        return by_use + (a.roster.gpu_of_use[uses] - uses) * a.roster.span_ns
-
-    @cached_property
-    def busy(self) -> Integers:
-        return union(self.on_gpus(self.running))
-
-    @cached_property
-    def _taking_turns(self) -> Integers:
-        """Without MPS, kernels of several processes overlap only by taking turns."""
-        kernels = self.on_gpus(self.kernels)
-        return kernels[:, ~self._activity.roster.mps_on_gpu[self._activity.lanes(kernels[0])]]
-
-    @cached_property
-    def sliced(self) -> Integers:
-        return covered_by(2, [self._taking_turns])
-
-    @cached_property
-    def contended(self) -> Integers:
-        """When one process's work was queued while another's ran, or was time-sliced with it."""
-        queued = intersection(union(self.on_gpus(self.queued)), self.busy)
-        if queued.size:
-            several = covered_by(2, [self.on_gpus(union(self.running, self.queued))])
-            queued = intersection(queued, several)
-        spans = union(queued, self.sliced)
-        return spans[:, self._activity.roster.timed_on_gpu[self._activity.lanes(spans[0])]]
-
-    def own_share_ns(self, by_gpu: Integers) -> Floats:
-        """What one kernel got of each interval: 1/n while n are time-sliced, and else nothing."""
-        share_ns, sharers, covered = np.zeros(by_gpu.shape[1]), 2, self.sliced
-        while covered.size:
-            share_ns += overlap_ns(by_gpu, covered) * (1 / sharers - (sharers > 2) / (sharers - 1))
-            sharers += 1
-            covered = covered_by(sharers, [self._taking_turns])
-        return share_ns
 
 
 def measure_gpus(activity: Activity, sharing: Sharing, selected: Selected) -> Measured:
@@ -137,7 +72,7 @@ def measure_gpus(activity: Activity, sharing: Sharing, selected: Selected) -> Me
         queued_ns=behind_any[present],
         sliced_ns=by_lane(sharing.kernels, uses, sliced_ns)[present],
     )
-    return measured | _measure_breakdown(a, selected)
+    return measured | measure_breakdown(a, selected)
 
 
 def _rims(activity: Activity, spans: Integers) -> Integers:
@@ -146,7 +81,7 @@ def _rims(activity: Activity, spans: Integers) -> Integers:
     return np.stack([spans[0, changes], spans[1, np.roll(changes, -1)]])
 
 
-def _measure_breakdown(activity: Activity, selected: Selected) -> Measured:
+def measure_breakdown(activity: Activity, selected: Selected) -> Measured:
     """Compute is the union of all kernels but NCCL's. Communication is what NCCL's kernels add to
     that, and transfer what copies and memsets add to both."""
     a, count = activity, len(activity.roster.ranks)

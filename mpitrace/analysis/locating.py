@@ -10,7 +10,8 @@ from mpitrace.analysis.figures import Figures, Measured
 from mpitrace.analysis.roster import Roster
 from mpitrace.analysis.selected import check_stage, measure_range_names, select
 from mpitrace.analysis.selection import Selection
-from mpitrace.analysis.slicing import Slice, slice_trace
+from mpitrace.analysis.slices import Slice
+from mpitrace.analysis.slicing import slice_trace
 from mpitrace.events import Integers, Mask
 from mpitrace.parallel.workers import Workers
 from mpitrace.progress import Step

@@ -24,7 +24,9 @@ from mpitrace.analysis.selected import (
     select,
 )
 from mpitrace.analysis.selection import EVERYTHING, Selection
-from mpitrace.analysis.slicing import Edges, Slice, slice_trace
+from mpitrace.analysis.sharing import Sharing
+from mpitrace.analysis.slices import Edges, Slice
+from mpitrace.analysis.slicing import slice_trace
 from mpitrace.analysis.summary import measure_summary, summary_tables
 from mpitrace.analysis.survey import Survey, measure_survey, survey_of
 from mpitrace.analysis.waits import find_waits, settled
@@ -190,9 +192,9 @@ def _measure(context: tuple[_Shared, Survey], task: _Task) -> tuple[Measured, Fr
     waits = waits.compress((waits["end_ns"] > a.start_ns) & (waits["start_ns"] < a.stop_ns))
     working = intervals.intersection(selected.times, intervals.between(*survey.working_ns))
     marking = Marking(a, on_path, working, survey.settled_ns)
-    sharing = everyones = gpu_use.Sharing(a, selected.events, selected.times)
+    sharing = everyones = Sharing(a, selected.events, selected.times)
     if selection != EVERYTHING:  # Work queues behind other ranks', selected or not.
-        everyones = gpu_use.Sharing(a, np.ones(len(a.row), np.bool_), a.bounds)
+        everyones = Sharing(a, np.ones(len(a.row), np.bool_), a.bounds)
     return {
         **measure_lengths(SELECTED, a.start_ns, selected_ns=selected.times),
         **measure_summary(a, selected),

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace import cuda_calls
+from mpitrace.analysis.holds import HOLD, file_members, file_messages
 from mpitrace.analysis.roster import Roster
+from mpitrace.analysis.slices import Edges, Slice
 from mpitrace.events import Integers
 from mpitrace.frames import Frame
-from mpitrace.grouping import a_row_of_each, expanded, group_ids, group_order
-from mpitrace.layout import ABSENT, Counter, Kind, Wait
+from mpitrace.grouping import a_row_of_each, group_ids, group_order
+from mpitrace.layout import ABSENT, Counter, Kind
 from mpitrace.parallel.pieces import PIECE_ROWS, Span, pieces_of
-from mpitrace.parallel.shelves import Scattered, Shelf, Stored
+from mpitrace.parallel.shelves import Scattered, Shelf
 from mpitrace.parallel.workers import Workers
 from mpitrace.progress import Step
 from mpitrace.store.merged_file import MergedFile, TableName
@@ -36,44 +38,6 @@ SLICED_EVENT = np.dtype(
         *[("track", "<i4"), ("name", "<i4"), ("flags", "<u2"), ("kind", "u1"), ("variant", "u1")],
     ]
 )
-#: The event at `row`, on `track`, could not end before `cause_track` had got to `until_ns`.
-HOLD = np.dtype(
-    [
-        *[(field, "<i8") for field in ("row", "until_ns", "bytes")],
-        *[("track", "<i4"), ("cause_track", "<i4"), ("kind", "u1")],
-    ]
-)
-
-
-class Slice(NamedTuple):
-    start_ns: int
-    stop_ns: int
-    events: Stored
-    holds: Stored
-
-
-class Edges(NamedTuple):
-    """Where each slice starts, and where the last stops."""
-
-    times: Integers
-
-    def slices_of(self, times: Integers) -> Integers:
-        inner = self.times[1:-1]
-        # Most times of a piece lie in a few slices, among which counting beats searching.
-        first, last = (
-            np.searchsorted(inner, [times.min(), times.max()], "right") if len(times) else (0, 0)
-        )
-        if last - first > 24:
-            return np.searchsorted(inner, times, side="right")
-        passed = np.zeros(len(times), np.uint8)
-        for edge in inner[first:last]:
-            passed += times >= edge
-        return passed + np.array([first])
-
-    def scatter(self, shelf: Shelf, rows: Frame, starts: Integers, ends: Integers) -> Scattered:
-        """Files each row under every slice from its start to its end."""
-        places, slices = expanded(self.slices_of(starts), self.slices_of(ends))
-        return shelf.scatter(rows, slices, places)
 
 
 class Sliced(NamedTuple):
@@ -136,7 +100,8 @@ def _slice_piece(shared: _Slicing, task: tuple[TableName, Span]) -> _Piece | Sca
     table, span = task
     if table == "events":
         return _slice_events(shared, span)
-    return (_slice_messages if table == "messages" else _slice_members)(shared, span)
+    file = file_messages if table == "messages" else file_members
+    return file(shared.merged, shared.roster, shared.edges, shared.holds, span)
 
 
 _STORED = ("start_ns", "duration_ns", "bytes", "link", "count", "detail", "track", "name", "flags")
@@ -226,54 +191,3 @@ def _reach_of_series(
     earliest[order] = np.minimum(starts, np.where(opens, before_first, np.roll(ends, 1)))
     latest[order] = np.maximum(ends, np.where(np.roll(opens, -1), after_last, np.roll(starts, -1)))
     return earliest, latest
-
-
-def _slice_messages(shared: _Slicing, span: Span) -> Scattered:
-    fields = "sender", "send_ns", "send_track", "send_done_row", "bytes", "posted_ns"
-    others = "posted_track", "receiver", "receive_ns", "receive_track", "receive_done_row"
-    messages = shared.merged.frame("messages", span.first, span.stop, *fields, *others)
-    offsets, slices_of = shared.roster.offsets, shared.edges.slices_of
-    # A receive that was posted after the send can have waited only in a probe before it.
-    probing = shared.roster.named(cuda_calls.POLLS).any()
-    late = messages.compress((messages["send_ns"] > messages["posted_ns"]) | probing)
-    senders = Frame(
-        row=offsets[late["receiver"]] + late["receive_done_row"],
-        until_ns=late["send_ns"],
-        bytes=late["bytes"],
-        track=late["receive_track"],
-        cause_track=late["send_track"],
-        kind=np.full(len(late), Wait.LATE_SENDER, np.uint8),
-    )
-    sent, received = slices_of(late["send_ns"]), slices_of(late["receive_ns"])
-    again = np.flatnonzero(sent != received)
-    late = messages.compress(
-        (messages["posted_ns"] > messages["send_ns"]) & (messages["send_done_row"] != ABSENT)
-    )
-    receivers = Frame(
-        row=offsets[late["sender"]] + late["send_done_row"],
-        until_ns=late["posted_ns"],
-        bytes=late["bytes"],
-        track=late["send_track"],
-        cause_track=late["posted_track"],
-        kind=np.full(len(late), Wait.LATE_RECEIVER, np.uint8),
-    )
-    slices = np.concatenate([sent, received[again], slices_of(late["posted_ns"])])
-    return shared.holds.scatter(Frame.joined([senders, senders.take(again), receivers]), slices)
-
-
-def _slice_members(shared: _Slicing, span: Span) -> Scattered:
-    fields = "process", "done_row", "enter_ns", "leave_ns", "awaited_ns", "awaited_track"
-    members = shared.merged.frame("collectives", span.first, span.stop, *fields)
-    members = members.compress(
-        (members["awaited_ns"] > members["enter_ns"]) & (members["done_row"] != ABSENT)
-    )
-    holds = Frame(
-        row=shared.roster.offsets[members["process"]] + members["done_row"],
-        until_ns=members["awaited_ns"],
-        bytes=np.full(len(members), ABSENT),
-        track=np.full(len(members), ABSENT),
-        cause_track=members["awaited_track"],
-        kind=np.full(len(members), Wait.COLLECTIVE, np.uint8),
-    )
-    moments = np.minimum(members["awaited_ns"], members["leave_ns"])
-    return shared.holds.scatter(holds, shared.edges.slices_of(moments))

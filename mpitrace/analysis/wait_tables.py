@@ -7,8 +7,8 @@ from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.critical_path import Pieces
 from mpitrace.analysis.figures import Figure, Measured
 from mpitrace.analysis.labels import label_numbers, label_of
+from mpitrace.analysis.roots import find_roots
 from mpitrace.analysis.selected import Selected
-from mpitrace.analysis.waits import find_roots
 from mpitrace.analysis.whole import Whole, measure_lengths
 from mpitrace.events import Integers
 from mpitrace.frames import Frame

@@ -1,7 +1,6 @@
-"""Finds the time in which a thread or stream was held up by another, and follows it to its root."""
+"""Finds the time in which a thread or stream was held up by another."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +15,6 @@ from mpitrace.layout import ABSENT, Kind, Operation, Wait
 
 #: A launch takes some microseconds to reach an idle GPU; only a longer delay has another cause.
 LAUNCH_LATENCY_NS = 20_000
-MOST_HOPS = 32
-
-
-class Roots(NamedTuple):
-    """Parts of waits, each laid out on the track that was then at the end of its chain."""
-
-    waits: Integers
-    spans: Integers
 
 
 def find_waits(activity: Activity, holds: Frame) -> Frame:
@@ -50,31 +41,6 @@ def settled(roster: Roster, waits: Frame) -> Frame:
     waits = waits.take(order[lasting])
     waits["start_ns"] = starts[lasting] - offsets[order[lasting]]
     return waits
-
-
-def spans_of(activity: Activity, waits: Frame, lanes: Integers) -> Integers:
-    """Their parts in this slice."""
-    spans = np.stack([waits["start_ns"], waits["end_ns"]]).clip(activity.start_ns, activity.stop_ns)
-    spans += lanes * np.int64(activity.roster.span_ns)
-    return spans
-
-
-def find_roots(activity: Activity, waits: Frame, chosen: Integers) -> Roots:
-    """Whenever the track that is waited for is itself waiting, its cause takes its place."""
-    blocked = spans_of(activity, waits, waits["track"])
-    free = intervals.outside(blocked)
-    origins, spans = chosen, spans_of(activity, waits.take(chosen), waits["cause_track"][chosen])
-    found = []
-    for _ in range(MOST_HOPS):
-        ours, _, parts = intervals.overlaps(spans, free)
-        found.append(np.vstack([origins[ours], parts]))
-        ours, theirs, parts = intervals.overlaps(spans, blocked)
-        origins = origins[ours]
-        spans = activity.laid_out(waits["cause_track"][theirs], activity.times(parts))
-        if not len(origins):
-            break
-    everything = np.hstack([*found, np.vstack([origins, spans])])
-    return Roots(everything[0], everything[1:])
 
 
 class _Finder:

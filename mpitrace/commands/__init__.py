@@ -3,8 +3,8 @@
 import importlib
 import sys
 
-from mpitrace import __version__
 from mpitrace.errors import MpitraceError
+from mpitrace.version import __version__
 
 COMMANDS = {
     "record": "record one rank; the default, so the word can be left out",

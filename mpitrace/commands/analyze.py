@@ -7,7 +7,7 @@ example:
 import argparse
 
 from mpitrace.commands import options as shared
-from mpitrace.commands import terminal
+from mpitrace.commands import reports, terminal
 
 SHOWN_ROWS = 10
 
@@ -35,11 +35,11 @@ def run(options: argparse.Namespace) -> int:
     elif options.format == "csv":
         terminal.print_csv(["kind", "ranks", "cost_ns", "share", "text", "advice"], findings)
     else:
-        terminal.print_findings(trace)
+        reports.print_findings(trace)
         for finding in trace.findings(minor=True):
             terminal.print_wrapped("Too small to matter: ", f"{finding['text']}.")
-        terminal.print_efficiency(trace.efficiency())
+        reports.print_efficiency(trace.efficiency())
         for by in ("wait", "path", "breakdown"):
-            terminal.print_top(trace, by, SHOWN_ROWS)
-    terminal.print_notices(trace.run)
+            reports.print_top(trace, by, SHOWN_ROWS)
+    reports.print_notices(trace.run)
     return 0

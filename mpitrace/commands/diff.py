@@ -12,7 +12,7 @@ from pathlib import Path
 from mpitrace.analysis.diff import regressions, unfit_to_pass
 from mpitrace.analysis.views import Column, View
 from mpitrace.commands import options as shared
-from mpitrace.commands import terminal
+from mpitrace.commands import reports, terminal
 from mpitrace.errors import MpitraceError
 from mpitrace.store.merged_file import Row
 from mpitrace.trace import load
@@ -72,7 +72,7 @@ def run(options: argparse.Namespace) -> int:
     else:
         _print_text(result["settings"], result["run"], result["changes"])
     for path, trace in zip(paths, (before, after), strict=True):
-        terminal.print_notices(trace.run, f"{path}: ")
+        reports.print_notices(trace.run, f"{path}: ")
     slower = [] if options.fail_above is None else regressions(result, options.fail_above)
     for row in slower[:SHOWN_ROWS]:
         how = "is new" if row["change"] is None else f"is {row['change']:.1%} slower"

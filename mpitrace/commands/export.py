@@ -8,7 +8,7 @@ examples:
 import argparse
 
 from mpitrace.commands import options as shared
-from mpitrace.commands import terminal
+from mpitrace.commands import reports
 from mpitrace.progress import Step
 
 
@@ -30,5 +30,5 @@ def run(options: argparse.Namespace) -> int:
         trace = shared.selected_trace(options)
         paths = trace.export(options.output, to=options.to)
     print(*paths, sep="\n")
-    terminal.print_notices(trace.run)
+    reports.print_notices(trace.run)
     return 0

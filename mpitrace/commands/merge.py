@@ -9,11 +9,12 @@ import argparse
 from contextlib import nullcontext
 
 from mpitrace.commands import options as shared
-from mpitrace.commands import terminal
-from mpitrace.parallel.mpi_job import leading
+from mpitrace.commands import reports
+from mpitrace.commands.mpi_job import leading
+from mpitrace.opening import output_directory
 from mpitrace.progress import Step
 from mpitrace.readers.listing import PAGE_NAME
-from mpitrace.trace import merge, output_directory
+from mpitrace.trace import merge
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
             page = output_directory(options.paths, options.output) / PAGE_NAME
             limits = {"redact": options.redact, "max_bytes": options.max_html_size}
             shared.select(trace, options).timeline(**limits).save(page)
-    terminal.print_overview(trace)
-    terminal.print_notices(trace.run)
+    reports.print_overview(trace)
+    reports.print_notices(trace.run)
     print(f"\nTimeline: {page}")
     return 0

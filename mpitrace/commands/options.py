@@ -9,9 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mpitrace import progress
-from mpitrace.launch import quantities
-from mpitrace.launch.options import rank_runs
+from mpitrace import progress, quantities
 from mpitrace.model import MAX_RANKS
 from mpitrace.progress import Step
 from mpitrace.trace import Trace, load
@@ -125,7 +123,7 @@ def _count(text: str) -> int:
 
 
 def _rank_set(text: str) -> frozenset[int]:
-    runs = rank_runs(text)
+    runs = quantities.rank_runs(text)
     if any(ranks.stop > MAX_RANKS for ranks in runs):
         raise ValueError("it is out of range")
     return frozenset().union(*runs)

@@ -8,7 +8,7 @@ import argparse
 
 from mpitrace.analysis.views import VIEWS
 from mpitrace.commands import options as shared
-from mpitrace.commands import terminal
+from mpitrace.commands import reports, terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,5 +31,5 @@ def run(options: argparse.Namespace) -> int:
         )
         rows = trace.summary(by, sort=options.sort)
     terminal.print_rows(VIEWS[by], rows, options.format)
-    terminal.print_notices(trace.run)
+    reports.print_notices(trace.run)
     return 0

@@ -1,9 +1,8 @@
-"""Prints tables, findings and notices. Users' names stay text: no escape code or formula acts."""
+"""Prints tables as text, JSON or CSV. Users' names stay text: no escape code or formula acts."""
 
 import csv
 import json
 import re
-import shlex
 import shutil
 import sys
 import textwrap
@@ -13,17 +12,14 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from mpitrace.analysis.names import short_name
-from mpitrace.analysis.views import VIEWS, Column, Unit, View, why_none
-from mpitrace.model import Run
+from mpitrace.analysis.views import VIEWS, Column, Unit, View
 from mpitrace.store.merged_file import Row
-from mpitrace.trace import Trace
-from mpitrace.units import counted, format_bytes, format_ns, format_runs, runs_of
+from mpitrace.units import format_bytes, format_ns, format_runs, runs_of
 from mpitrace.writers.spreadsheets import csv_cell
 
 WIDTH = 100
 #: A table whose names would get less room than this goes on in a second table.
 LEAST_NAME_WIDTH = 22
-OVERVIEW_ROWS, OVERVIEW_FINDINGS, MOST_NOTICES = 8, 3, 20
 
 FORMATS: dict[Unit, Callable[[Any], str]] = {
     "text": str,
@@ -62,65 +58,6 @@ def print_csv(keys: list[str], rows: list[Row]) -> None:
     writer.writerows([keys, *([csv_cell(row[key]) for key in keys] for row in rows)])
 
 
-def print_overview(trace: Trace) -> None:
-    run = trace.run
-    facts = [counted(run.ranks, "rank"), counted(len(trace.gpus), "GPU")]
-    facts += [counted(len(run.hosts), "host")] if run.hosts else []
-    facts += [format_ns(run.duration_ns), counted(run.events, "event")]
-    if run.command:
-        print(_cut(printable(shlex.join(run.command)), WIDTH))
-    print(", ".join(facts) + ("" if run.complete else " (INCOMPLETE)"))
-    for by in ("kernel", "copy", "mpi", "gpu"):
-        print_top(trace, by, OVERVIEW_ROWS, leaving_out=("launch", "occupancy"))
-    print()
-    if run.sends or run.receives or (run.collectives and run.messages is not None):
-        posted = f"{counted(run.sends or 0, 'send')}, {counted(run.receives or 0, 'receive')}"
-        collectives = counted(run.collectives or 0, "collective")
-        print(f"Messages: {posted}, {run.messages:,} matched; {collectives}")
-    print_wrapped("Clocks:   ", run.clock_text)
-    lost = "nothing" if run.complete else "see the warnings"
-    if events := sum(row["lost"] for row in trace.summary("rank")):
-        lost = counted(events, "event")
-    print(f"Lost:     {lost}\n")
-    print_findings(trace, OVERVIEW_FINDINGS)
-
-
-def print_top(trace: Trace, by: str, count: int, leaving_out: tuple[str, ...] = ()) -> None:
-    title, columns = VIEWS[by]
-    if rows := trace.summary(by):
-        print(f"\n{title}")
-        print_table(
-            View(title, tuple(it for it in columns if it.key not in leaving_out)), rows[:count]
-        )
-        if more := len(rows[count:]):
-            print(f"… and {more:,} more (mpitrace summary --by {by})")
-
-
-def print_findings(trace: Trace, most: int | None = None) -> None:
-    findings = trace.findings()
-    print("Findings" if findings else f"Findings: none; {why_none(trace.run, trace.processes)}")
-    for number, finding in enumerate(findings[:most], start=1):
-        print_wrapped(f"{number}. ", f"{finding['text']}. {finding['advice']}")
-    if more := len(findings) - len(findings[:most]):
-        print(f"… and {more} more (mpitrace analyze)")
-
-
-def print_efficiency(efficiency: Row) -> None:
-    if efficiency["parallel"] is not None:
-        print(
-            "\nEfficiency: {parallel:.0%} = load balance {load_balance:.0%} × "
-            "communication {communication:.0%}".format_map(efficiency)
-        )
-
-
-def print_notices(run: Run, prefix: str = "") -> None:
-    sys.stdout.flush()
-    for notice in run.notices[:MOST_NOTICES]:
-        print(f"mpitrace: {notice.level}: {printable(prefix + notice.text)}", file=sys.stderr)
-    if more := len(run.notices[MOST_NOTICES:]):
-        print(f"mpitrace: … and {more:,} more, which the page lists", file=sys.stderr)
-
-
 def print_table(view: View, rows: list[Row]) -> None:
     """Leaves out columns that have no figure. Figures keep their room, and texts give way."""
     width = max(shutil.get_terminal_size().columns, WIDTH) if sys.stdout.isatty() else WIDTH
@@ -155,7 +92,7 @@ class _Column:
 
     def fitted(self, width: int) -> list[str]:
         if self.is_text:
-            return [set_cell_size(_cut(cell, width), width) for cell in self.cells]
+            return [set_cell_size(cut(cell, width), width) for cell in self.cells]
         return [cell.rjust(width) for cell in self.cells]
 
 
@@ -178,7 +115,7 @@ def print_wrapped(lead: str, text: str) -> None:
     print(textwrap.fill(printable(text), WIDTH, initial_indent=lead, subsequent_indent=indent))
 
 
-def _cut(text: str, width: int) -> str:
+def cut(text: str, width: int) -> str:
     return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
 
 

@@ -4,8 +4,8 @@ import hashlib
 import os
 from pathlib import Path
 
-from mpitrace import __version__
 from mpitrace.errors import MpitraceError
+from mpitrace.version import __version__
 
 MERGED_NAME, PAGE_NAME = "merged.h5", "timeline.html"
 

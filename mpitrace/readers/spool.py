@@ -129,7 +129,7 @@ def _empty_recording(
 
 
 class _Spooled(NamedTuple):
-    journal_path: Path
+    path: Path
     files: list[RecordFile]
     journal: Journal
 

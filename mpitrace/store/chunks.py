@@ -1,7 +1,6 @@
 """Writes and reads shuffled, gzipped tables chunk by chunk, several times as fast as HDF5 does.
 
-The result is plain HDF5. A shuffled chunk is one plane for each byte of a row. Any process can
-pack chunks, so that the one which writes has little to do.
+The result is plain HDF5. Any process can pack chunks, which leaves the writer little to do.
 """
 
 import os
@@ -11,17 +10,14 @@ from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
-from isal import isal_zlib
-from numpy.typing import NDArray
 
 from mpitrace.events import Table
 from mpitrace.frames import Frame
+from mpitrace.store.planes import Planes, bytes_of, deflated, fill, inflated
 
 CHUNK_ROWS = 1 << 14
 #: Longer chunks than this are left to HDF5.
 MOST_CHUNK_ROWS = 1 << 16
-
-Planes = NDArray[np.uint8]
 
 
 class Packed(NamedTuple):
@@ -38,7 +34,7 @@ def packed(rows: Frame, dtype: np.dtype[Any], first_row: int) -> Packed:
     first = min(-first_row % CHUNK_ROWS, len(rows))
     stop = len(rows) - (len(rows) - first) % CHUNK_ROWS
     chunks = [
-        _deflated(rows.cut(at, at + CHUNK_ROWS), dtype, CHUNK_ROWS)
+        deflated(rows.cut(at, at + CHUNK_ROWS), dtype, CHUNK_ROWS)
         for at in range(first, stop, CHUNK_ROWS)
     ]
     return Packed(rows.cut(0, first), chunks, rows.cut(stop, len(rows)))
@@ -58,7 +54,7 @@ class TableWriter:
     def append_packed(self, rows: Packed) -> None:
         self._hold(rows.head)
         if len(rows.head) and not self.rows % CHUNK_ROWS:
-            self._write([_deflated(Frame.joined(self._waiting), self._dtype, CHUNK_ROWS)])
+            self._write([deflated(Frame.joined(self._waiting), self._dtype, CHUNK_ROWS)])
             del self._waiting[1:]
         self.rows += CHUNK_ROWS * len(rows.chunks)
         if rows.chunks:
@@ -67,7 +63,7 @@ class TableWriter:
 
     def finish(self) -> None:
         rest = Frame.joined(self._waiting)
-        self._write([_deflated(rest, self._dtype, self._chunk_rows)] if len(rest) else [])
+        self._write([deflated(rest, self._dtype, self._chunk_rows)] if len(rest) else [])
 
     @property
     def _chunk_rows(self) -> int:
@@ -131,8 +127,8 @@ class TableReader:
             if own_rows:
                 skipped_filters, chunk = table.read_direct_chunk((start,))
                 if not skipped_filters:
-                    return _inflated(chunk, dtype, chunk_rows)
-            return _bytes_of(h5py.Dataset(table)[start : start + chunk_rows]).T
+                    return inflated(chunk, dtype, chunk_rows)
+            return bytes_of(h5py.Dataset(table)[start : start + chunk_rows]).T
 
         return cls(table.shape[0], dtype, chunk_rows, planes)
 
@@ -143,7 +139,7 @@ class TableReader:
             chunk = os.pread(
                 file.fileno(), min(place.size, 2 * place.rows * dtype.itemsize + 64), place.offset
             )
-        return cls(rows, dtype, place.rows, lambda _: _inflated(chunk, dtype, place.rows))
+        return cls(rows, dtype, place.rows, lambda _: inflated(chunk, dtype, place.rows))
 
     def read(self, first: int, stop: int) -> Table:
         rows = np.empty(max(min(stop, self.rows) - first, 0), self.dtype)
@@ -153,7 +149,7 @@ class TableReader:
             words = np.zeros((len(planes) // size, planes.shape[1]), f"u{size}")
             used = planes.max(axis=1).tolist()
             for word, column in enumerate(words):
-                _fill(column, planes, used, size * word)
+                fill(column, planes, used, size * word)
             rows[place].view(words.dtype).reshape(-1, len(words))[:] = words.T
         return rows
 
@@ -165,7 +161,7 @@ class TableReader:
         for place, planes in self._parts(first, stop):
             used = planes.max(axis=1).tolist()
             for field, column in columns.items():
-                _fill(column[place], planes, used, places[field][1])
+                fill(column[place], planes, used, places[field][1])
         return Frame(**columns)
 
     def _parts(self, first: int, stop: int) -> Iterator[tuple[slice, Planes]]:
@@ -184,36 +180,3 @@ def _rows_per_own_chunk(table: h5py.h5d.DatasetID) -> int:
     filters = [options.get_filter(at)[0] for at in range(options.get_nfilters())]
     ours = filters == [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE]
     return rows if ours and (rows := options.get_chunk()[0]) <= MOST_CHUNK_ROWS else 0
-
-
-def _inflated(chunk: bytes, dtype: np.dtype[Any], rows: int) -> Planes:
-    inflater = isal_zlib.decompressobj()
-    planes = np.frombuffer(inflater.decompress(chunk, dtype.itemsize * rows + 1), np.uint8)
-    if not inflater.eof:
-        raise ValueError("a chunk is cut short")
-    return planes.reshape(dtype.itemsize, rows)
-
-
-def _deflated(rows: Frame, dtype: np.dtype[Any], chunk_rows: int) -> bytes:
-    planes = np.zeros((dtype.itemsize, chunk_rows), np.uint8)
-    places: Any = dtype.fields
-    for field, (kind, offset) in places.items():
-        column = np.ascontiguousarray(rows[field], kind)
-        bits = column.view(f"u{kind.itemsize}")
-        in_any, in_all = int(np.bitwise_or.reduce(bits)), int(np.bitwise_and.reduce(bits))
-        for byte, plane in enumerate(_bytes_of(column).T):
-            if value := in_any >> 8 * byte & 255:
-                constant = value == in_all >> 8 * byte & 255
-                planes[offset + byte, : len(column)] = value if constant else plane
-    return isal_zlib.compress(planes.data, 1)
-
-
-def _bytes_of(rows: NDArray[Any]) -> Planes:
-    return rows.view(np.uint8).reshape(-1, rows.itemsize)
-
-
-def _fill(zeros: NDArray[Any], planes: Planes, used: list[int], offset: int) -> None:
-    target = _bytes_of(zeros)
-    for byte in range(zeros.itemsize):
-        if used[offset + byte]:
-            target[:, byte] = planes[offset + byte]

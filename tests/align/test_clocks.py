@@ -8,7 +8,8 @@ import pytest
 import mpitrace
 from mpitrace.align.clocks import Alignment
 from mpitrace.align.constraints import constraints_between
-from mpitrace.align.fit import Domain, fit
+from mpitrace.align.corrections import Domain
+from mpitrace.align.fit import fit
 from mpitrace.layout import Operation
 from tests.running import MPITRACE, require, run, succeeded, summary
 from tests.synthetic import Rank, write_run

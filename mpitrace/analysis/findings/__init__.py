@@ -11,7 +11,7 @@ from mpitrace.analysis.findings.ledger import Ledger
 from mpitrace.analysis.findings.marks import Marking
 from mpitrace.analysis.findings.wait_marks import WaitMarks
 from mpitrace.analysis.findings.waiting import WaitFindings
-from mpitrace.analysis.gpu_use import Sharing
+from mpitrace.analysis.sharing import Sharing
 from mpitrace.analysis.survey import Survey
 from mpitrace.analysis.whole import Whole
 from mpitrace.frames import Frame

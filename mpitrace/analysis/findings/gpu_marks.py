@@ -7,7 +7,7 @@ from mpitrace.analysis import intervals
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.figures import Figure, Measured, rounded
 from mpitrace.analysis.findings.marks import Mark, Marking
-from mpitrace.analysis.gpu_use import Sharing
+from mpitrace.analysis.sharing import Sharing
 from mpitrace.analysis.survey import Survey
 from mpitrace.events import Floats, Integers
 from mpitrace.frames import Frame

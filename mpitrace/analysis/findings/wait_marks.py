@@ -6,7 +6,7 @@ from mpitrace.analysis import intervals
 from mpitrace.analysis.figures import Figure, Measured
 from mpitrace.analysis.findings.marks import Mark, Marking
 from mpitrace.analysis.labels import event_labels
-from mpitrace.analysis.waits import spans_of
+from mpitrace.analysis.roots import spans_of
 from mpitrace.events import Floats, Integers
 from mpitrace.frames import Frame
 from mpitrace.grouping import a_row_of_each, group_ids, sums

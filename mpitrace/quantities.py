@@ -1,4 +1,4 @@
-"""Times and sizes as users write them, for every command. Raises ValueError with advice."""
+"""Times, sizes and ranks as users write them, for every command. Raises ValueError with advice."""
 
 #: Beyond any real time or size, and small enough that a sum of two fits an int64.
 LIMIT = 2**61
@@ -30,3 +30,13 @@ def _quantity(text: str, units: dict[str, int], example: str) -> int:
     if not 0 <= value < LIMIT:
         raise ValueError("it is out of range")
     return round(value)
+
+
+def rank_runs(text: str) -> list[range]:
+    runs = []
+    for part in text.split(","):
+        ends = [end.strip() for end in part.split("-")]
+        if len(ends) > 2 or not all(map(str.isdecimal, ends)) or int(ends[0]) > int(ends[-1]):
+            raise ValueError("write it like 0-3,8")
+        runs.append(range(int(ends[0]), int(ends[-1]) + 1))
+    return runs

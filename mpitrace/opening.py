@@ -1,0 +1,76 @@
+"""Finds the merged file for the paths that the user named, or makes it."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from mpitrace.errors import MpitraceError, NewerFormatError
+from mpitrace.readers.listing import MERGED_NAME, fingerprint, list_inputs
+from mpitrace.readers.ranks import RankOf
+from mpitrace.store import hdf5
+from mpitrace.store.merged_file import MergedFile, open_merged
+
+
+def keep_if_last_copy(path: Path) -> None:
+    """A merged file whose rank files have been deleted is all that is left of its run."""
+    with suppress(MpitraceError, OSError):
+        if not (earlier := _open_if_merged(path)):
+            return
+        files = [*path.parent.glob("rank*"), *path.parent.glob("rank*.spool/*.journal")]
+        present = {part for file in files for part in file.name.split(".")}
+        tokens = {process.token for process in earlier.processes} - {None}
+        if tokens and tokens.isdisjoint(present):
+            started = time.localtime(earlier.run.start_unix_ns // 10**9)
+            path.rename(path.with_name(time.strftime("merged.%Y%m%d-%H%M%S.h5", started)))
+
+
+def output_directory(inputs: list[Path], output: str | os.PathLike[str] | None) -> Path:
+    if output is not None:
+        return Path(output)
+    first = inputs[0]
+    return first if first.is_dir() and first.suffix != ".spool" else first.parent
+
+
+def merge_into(
+    inputs: list[Path], run: int | None, rank_of: RankOf, destination: Path, workers: int | None
+) -> MergedFile:
+    from mpitrace.merging import write_merged  # Reading a merged file needs none of this.
+
+    before = set(list_inputs(inputs))
+    try:
+        write_merged(inputs, run, rank_of, destination, workers)
+    except MpitraceError:
+        if before <= set(list_inputs(inputs)):
+            raise
+        # A rank ended meanwhile, and its spool is gone.
+        write_merged(inputs, run, rank_of, destination, workers)
+    return open_merged(destination)
+
+
+def _open_if_merged(path: Path) -> MergedFile | None:
+    try:
+        file, file_format = hdf5.open_stamped(path)
+    except NewerFormatError:
+        raise
+    except MpitraceError:
+        return None
+    return MergedFile(file, path) if file_format == "mpitrace merged" else None
+
+
+def given_merged(inputs: list[Path]) -> MergedFile | None:
+    """The merged file that was named, or that is all there is in the named directory."""
+    if len(inputs) > 1:
+        return None
+    if inputs[0].is_file():
+        return _open_if_merged(inputs[0])
+    return None if list_inputs(inputs) else _open_if_merged(inputs[0] / MERGED_NAME)
+
+
+def already_merged(inputs: list[Path], run: int | None, rank_of: RankOf) -> MergedFile | None:
+    if merged := given_merged(inputs):
+        return merged
+    merged = _open_if_merged(output_directory(inputs, None) / MERGED_NAME)
+    return (
+        merged if merged and merged.run.fingerprint == fingerprint(inputs, run, rank_of) else None
+    )
