@@ -4,11 +4,17 @@ import { hint, make } from "./dom.js";
 import { currentTheme } from "./palette.js";
 import { readElement } from "./payload.js";
 
+const IDLE_WAIT_MS = 300;
+
 /** @type {Promise<unknown> | undefined} */
 let plotlyReady;
 
 async function evaluatePlotly() {
-  await new Promise((resolve) => (globalThis.requestIdleCallback ?? setTimeout)(resolve));
+  await new Promise((resolve) => {
+    // A busy machine may never give the page an idle moment.
+    setTimeout(resolve, IDLE_WAIT_MS);
+    globalThis.requestIdleCallback?.(resolve);
+  });
   // From a URL the browser can compile it off the main thread.
   const src = URL.createObjectURL(
     new Blob([await readElement("plotly")], { type: "text/javascript;charset=utf-8" }),
