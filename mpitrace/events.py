@@ -86,9 +86,6 @@ WAIT = np.dtype(
 #: A stretch of the critical path, all on one track.
 STRETCH = np.dtype([("start_ns", "<i8"), ("end_ns", "<i8"), ("track", "<i8")])
 
-#: Events that are handled at once: 32 MB.
-PIECE_ROWS = 1 << 19
-
 
 def blank_events(count: int) -> Table:
     """Recorded events in which every optional field is absent."""

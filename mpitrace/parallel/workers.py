@@ -4,6 +4,7 @@ Tasks are cut by the size of the data alone, and results come back in order, so 
 depends on the number of workers.
 """
 
+import multiprocessing
 import os
 import pickle
 import signal
@@ -41,8 +42,11 @@ class Workers:
         self.scratch = scratch
         lent = LENT.get()
         self.count: int = lent[1] if lent else count or loky.cpu_count()
+        if multiprocessing.current_process().daemon and not lent:  # It may have no children.
+            self.count = 1
         self._executor = lent[0] if lent else None
         self._pool: Any = None
+        self._started = 0
 
     def shelf(self, dtype: np.dtype[Any]) -> Shelf:
         return Shelf(Path(tempfile.mkdtemp(dir=self.scratch)), dtype)
@@ -80,7 +84,8 @@ class Workers:
                 # Results that wait for their turn take memory.
                 if len(running) >= 2 * self.count + 1:
                     yield running.popleft().result()
-                running.append(executor.submit(_run, function, file.name, os.getcwd(), task))
+                with _interrupts_held():
+                    running.append(executor.submit(_run, function, file.name, os.getcwd(), task))
             while running:
                 yield running.popleft().result()
         except BrokenExecutor as error:
@@ -94,13 +99,13 @@ class Workers:
 
     def _start_pool(self, tasks: int) -> Executor:
         # Unlike the standard pool, loky's neither forks nor runs the user's script again.
-        running = self._pool._max_workers if self._pool else 0
-        self._pool = loky.get_reusable_executor(
-            max(min(self.count, tasks), running),
-            timeout=IDLE_SECONDS,
-            initializer=_leave_interrupts_to_parent,
-            env={"OPENBLAS_NUM_THREADS": "1"},
-        )
+        self._started = max(min(self.count, tasks), self._started)
+        with _interrupts_held():
+            self._pool = loky.get_reusable_executor(
+                self._started,
+                timeout=IDLE_SECONDS,
+                env={"OPENBLAS_NUM_THREADS": "1"},
+            )
         return self._pool
 
 
@@ -126,8 +131,14 @@ def working(count: int | None, beside: Path | None = None) -> Iterator[Workers]:
         ) from error
 
 
-def _leave_interrupts_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A worker that starts meanwhile inherits this, and so leaves Ctrl-C to its parent."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _run(

@@ -10,10 +10,10 @@ from itertools import pairwise
 import numpy as np
 
 from mpitrace.errors import MpitraceError
-from mpitrace.events import PIECE_ROWS, RECORDED_EVENT, Integers, Table, joined
+from mpitrace.events import RECORDED_EVENT, Integers, Table, joined
 
 #: Events that are sorted at once, and the most that a finished recording keeps in memory.
-RUN_ROWS, RESIDENT_ROWS = PIECE_ROWS, 1 << 14
+RUN_ROWS, RESIDENT_ROWS = 1 << 19, 1 << 14
 #: One start in this many is remembered, to find a time in a run without reading it.
 INDEX_STEP = 256
 

@@ -1,6 +1,6 @@
 """merged.h5: every process on one time axis. Analysis and the page see only this."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,11 +14,9 @@ from mpitrace.events import (
     MEMBER,
     MERGED_EVENT,
     MESSAGE,
-    PIECE_ROWS,
     STRETCH,
     WAIT,
     Integers,
-    Table,
 )
 from mpitrace.frames import Frame
 from mpitrace.model import Clock, Definitions, Process, Run
@@ -37,14 +35,6 @@ DTYPES: dict[TableName, np.dtype[Any]] = {
     "waits": WAIT,
     "critical_path": STRETCH,
 }
-
-
-class Piece(NamedTuple):
-    """Consecutive rows of one process, and so a slice of its time."""
-
-    process: int
-    first_row: int
-    stop_row: int
 
 
 class MergedFile:
@@ -101,18 +91,8 @@ class MergedFile:
         with hdf5.reading(self.path):
             return self._reader(table).rows
 
-    def pieces(self, table: TableName = "events") -> Iterator[Piece]:
-        for process, rows in enumerate(np.diff(self.offsets(table)).tolist()):
-            for first in range(0, rows, PIECE_ROWS):
-                yield Piece(process, first, min(first + PIECE_ROWS, rows))
-
-    def read(self, piece: Piece, table: TableName = "events") -> Table:
-        offset = int(self.offsets(table)[piece.process])
-        with hdf5.reading(self.path):
-            return self._reader(table).read(offset + piece.first_row, offset + piece.stop_row)
-
     def frame(self, table: TableName, first: int, stop: int, *fields: str) -> Frame:
-        """Some fields, or all, of these rows of the whole table; quicker than `read`."""
+        """Some fields, or all, of these rows of the whole table."""
         with hdf5.reading(self.path):
             return self._reader(table).frame(first, stop, *fields)
 
@@ -125,15 +105,6 @@ class MergedFile:
             first, last = int(rows[wanted].min()), int(rows[wanted].max())
             for field, column in self.frame("events", first, last + 1, *fields).columns.items():
                 found[field][wanted] = column[rows[wanted] - first]
-        return found
-
-    def linked(self, piece: Piece, events: Table, links: Integers) -> Table:
-        """The events that `links` point to, given the piece that holds the links and its events."""
-        found = events.take(links - piece.first_row, mode="clip")
-        outside = np.flatnonzero((links < piece.first_row) | (links >= piece.stop_row))
-        if len(outside):
-            rows = self.offsets("events")[piece.process] + links[outside]
-            found[outside] = self.events_at(rows).table(MERGED_EVENT)
         return found
 
     def close(self) -> None:
