@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 #: Measuring memory takes time from the command, so it is done seldom.
-SAMPLE_SECONDS = 0.2
+SAMPLE_SECONDS = 1.0
 
 
 class Cost(NamedTuple):

@@ -24,6 +24,7 @@ from mpitrace.opening import (
 )
 from mpitrace.readers.listing import MERGED_NAME
 from mpitrace.readers.ranks import RankOf
+from mpitrace.scope import Scope
 from mpitrace.store.merged_file import MergedFile, Row
 from mpitrace.tables import event_table, message_table
 
@@ -146,7 +147,7 @@ class Trace:
 
     def export(self, output: PathLike, *, to: Literal["perfetto", "csv"]) -> list[Path]:
         """Writes a file for Perfetto, or a directory of CSV tables, and returns the files."""
-        from mpitrace.writers import csv_tables, perfetto, scope
+        from mpitrace.writers import csv_tables, perfetto
 
         as_csv = partial(csv_tables.write_csv, workers=self._workers)
         writers: dict[str, Callable[..., list[Path]]] = {
@@ -159,7 +160,7 @@ class Trace:
         selection = self._selection
         if selection.stage is not None:
             selection = replace(selection, window_ns=self._locate(events=False).first_to_last_ns)
-        return writers[to](scope.Scope(self._merged, selection), Path(output))
+        return writers[to](Scope(self._merged, selection), Path(output))
 
     @cached_property
     def _tables(self) -> dict[str, list[Row]]:
