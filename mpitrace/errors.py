@@ -11,3 +11,7 @@ class UnrelatedFileError(MpitraceError):
 
 class NewerFormatError(MpitraceError):
     """The file is sound but from a later release, so leaving it out would mislead."""
+
+
+class NoTraceError(MpitraceError):
+    """Nothing among the inputs holds a trace, though a merged file may lie beside them."""

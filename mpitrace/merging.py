@@ -20,7 +20,6 @@ from mpitrace.progress import Step
 from mpitrace.readers.inputs import left_out, read_inputs
 from mpitrace.readers.listing import fingerprint
 from mpitrace.readers.ranks import RankOf
-from mpitrace.replacing import replacing
 from mpitrace.status.job import about_unfinished_job
 from mpitrace.store import hdf5
 from mpitrace.store.by_process import Order, write_by_process
@@ -32,14 +31,14 @@ def write_merged(
 ) -> None:
     """With `count` workers. Scratch files lie beside the result, where all machines see them."""
     inputs_were = fingerprint(paths, run, rank_of)
-    with replacing(destination) as temporary, working(count, destination.parent) as workers:
+    with working(count, destination.parent) as workers:
         inputs = read_inputs(paths, run, rank_of, workers)
         scanned = scan_all(inputs.recordings, workers)
         told = [*map(left_out, scanned.left_out), *inputs.notices]
-        with hdf5.create(temporary, "mpitrace merged") as file:
+        with hdf5.create(destination, "mpitrace merged") as file:
             _write_aligned(file, scanned, told, inputs_were, workers)
         del inputs, scanned
-        write_report(temporary, workers)
+        write_report(destination, workers)
 
 
 def _write_aligned(
@@ -98,7 +97,7 @@ def _write_events(
             yield piece.part
 
     write_table(file, "events", len(plan.ranks), parts())
-    file["landmarks"] = np.sort(np.concatenate(landmarks))
+    hdf5.write_array(file, "landmarks", np.sort(np.concatenate(landmarks)))
     return last_ns
 
 

@@ -2,27 +2,46 @@
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from mpitrace.errors import MpitraceError, NewerFormatError
+from mpitrace.errors import MpitraceError, NewerFormatError, NoTraceError
 from mpitrace.readers.listing import MERGED_NAME, fingerprint, list_inputs
 from mpitrace.readers.ranks import RankOf
+from mpitrace.replacing import replacing
 from mpitrace.store import hdf5
 from mpitrace.store.merged_file import MergedFile, open_merged
 
 
-def keep_if_last_copy(path: Path) -> None:
-    """A merged file whose rank files have been deleted is all that is left of its run."""
+@contextmanager
+def _keeping_last_copy(path: Path, inputs: list[Path]) -> Iterator[None]:
+    """A merged file whose rank files have been deleted is all that is left of its run.
+
+    It is renamed first, so that the merge tells of it, and back if the merge fails.
+    """
+    kept = _rename_if_last_copy(path, inputs)
+    try:
+        yield
+    finally:
+        if kept and not path.exists():
+            kept.rename(path)
+
+
+def _rename_if_last_copy(path: Path, inputs: list[Path]) -> Path | None:
     with suppress(MpitraceError, OSError):
         if not (earlier := _open_if_merged(path)):
-            return
-        files = [*path.parent.glob("rank*"), *path.parent.glob("rank*.spool/*.journal")]
+            return None
+        files = list_inputs([path.parent, *inputs])
+        files += [
+            it for spool in files if spool.suffix == ".spool" for it in spool.glob("*.journal")
+        ]
         present = {part for file in files for part in file.name.split(".")}
         tokens = {process.token for process in earlier.processes} - {None}
         if tokens and tokens.isdisjoint(present):
             started = time.localtime(earlier.run.start_unix_ns // 10**9)
-            path.rename(path.with_name(time.strftime("merged.%Y%m%d-%H%M%S.h5", started)))
+            return path.rename(path.with_name(time.strftime("merged.%Y%m%d-%H%M%S.h5", started)))
+    return None
 
 
 def output_directory(inputs: list[Path], output: str | os.PathLike[str] | None) -> Path:
@@ -33,18 +52,32 @@ def output_directory(inputs: list[Path], output: str | os.PathLike[str] | None) 
 
 
 def merge_into(
-    inputs: list[Path], run: int | None, rank_of: RankOf, destination: Path, workers: int | None
+    inputs: list[Path],
+    run: int | None,
+    rank_of: RankOf,
+    directory: Path | None,
+    workers: int | None,
 ) -> MergedFile:
+    """Into `directory`, or else beside the inputs."""
     from mpitrace.merging import write_merged  # Reading a merged file needs none of this.
 
-    before = set(list_inputs(inputs))
+    list_inputs(inputs)  # Refuses a path that does not exist, before a directory is made there.
+    destination = output_directory(inputs, directory) / MERGED_NAME
+    keeping = nullcontext() if directory else _keeping_last_copy(destination, inputs)
     try:
-        write_merged(inputs, run, rank_of, destination, workers)
-    except MpitraceError:
-        if before <= set(list_inputs(inputs)):
+        with keeping, replacing(destination) as temporary:
+            before = set(list_inputs(inputs))
+            try:
+                write_merged(inputs, run, rank_of, temporary, workers)
+            except MpitraceError:
+                if before <= set(list_inputs(inputs)):
+                    raise
+                # A rank ended meanwhile, and its spool is gone.
+                write_merged(inputs, run, rank_of, temporary, workers)
+    except NoTraceError:
+        destination = inputs[0] / MERGED_NAME
+        if inputs[1:] or not destination.is_file():
             raise
-        # A rank ended meanwhile, and its spool is gone.
-        write_merged(inputs, run, rank_of, destination, workers)
     return open_merged(destination)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from mpitrace.analysis.diff import Side, diff
 from mpitrace.analysis.selection import EVERYTHING, Selection
-from mpitrace.analysis.views import VIEWS, sorted_rows
+from mpitrace.analysis.views import VIEWS, default_view, sorted_rows
 from mpitrace.errors import MpitraceError, UnrelatedFileError
 from mpitrace.events import Mask, Table
 from mpitrace.layout import Kind
@@ -18,11 +18,9 @@ from mpitrace.model import Gpu, Process, Run
 from mpitrace.opening import (
     already_merged,
     given_merged,
-    keep_if_last_copy,
     merge_into,
-    output_directory,
 )
-from mpitrace.readers.listing import MERGED_NAME
+from mpitrace.quantities import LIMIT
 from mpitrace.readers.ranks import RankOf
 from mpitrace.scope import Scope
 from mpitrace.store.merged_file import MergedFile, Row
@@ -52,16 +50,31 @@ class Trace:
     def select(
         self,
         *,
-        ranks: Collection[int] | None = None,
-        window_ns: tuple[int, int] | None = None,
+        ranks: Iterable[int] | int | None = None,
+        window_ns: tuple[float | None, float | None] | None = None,
         stage: str | None = None,
     ) -> "Trace":
         """The same run, with every table and report limited to these ranks, times or stage.
 
-        Any named range can serve as a stage. What is not given stays as it was selected before.
+        Any named range can serve as a stage, and None leaves an end of the window open. What is
+        given replaces an earlier choice of its kind; the rest stays.
         """
-        given = {"ranks": ranks, "window_ns": window_ns, "stage": stage}
-        changes: dict[str, Any] = {key: it for key, it in given.items() if it is not None}
+        changes: dict[str, Any] = {} if stage is None else {"stage": stage}
+        try:
+            if ranks is not None:
+                changes["ranks"] = frozenset(
+                    map(int, ranks if isinstance(ranks, Iterable) else [ranks])
+                )
+            if window_ns is not None:
+                start_ns, end_ns = window_ns
+                changes["window_ns"] = (
+                    int(start_ns or 0),
+                    int(LIMIT if end_ns is None else min(end_ns, LIMIT)),
+                )
+        except (TypeError, ValueError, OverflowError) as error:
+            raise MpitraceError(
+                f"select takes ranks, and a window of two times ({error})"
+            ) from None
         return Trace(self._merged, self._workers, replace(self._selection, **changes))
 
     @property
@@ -102,11 +115,19 @@ class Trace:
         return event_table(self._merged, Kind.RANGE, self._chosen)
 
     @cached_property
+    def samples(self) -> Table:
+        return event_table(self._merged, Kind.SAMPLE, self._chosen)
+
+    @cached_property
     def messages(self) -> Table:
         return message_table(self._merged, self._chosen)
 
-    def summary(self, by: str = "kernel", *, sort: str | None = None) -> list[Row]:
-        """The rows that `mpitrace summary --by … --format json` prints."""
+    def summary(self, by: str | None = None, *, sort: str | None = None) -> list[Row]:
+        """The rows that `mpitrace summary --by … --format json` prints.
+
+        By default those of the kernels, or of the MPI calls if no kernel ran.
+        """
+        by = by or default_view(self._table)
         if by not in VIEWS:
             raise MpitraceError(f"there is no view {by!r}; choose from {', '.join(VIEWS)}")
         return self._table(by) if sort is None else sorted_rows(VIEWS[by], self._table(by), sort)
@@ -202,8 +223,9 @@ def load(
     if merged := already_merged(inputs, run, _by_path(rank_of)):
         return Trace(merged, workers)
     scratch = tempfile.TemporaryDirectory(prefix="mpitrace-", ignore_cleanup_errors=True)
-    merged = merge_into(inputs, run, _by_path(rank_of), Path(scratch.name, MERGED_NAME), workers)
-    merged.scratch = scratch
+    merged = merge_into(inputs, run, _by_path(rank_of), Path(scratch.name), workers)
+    if merged.path.parent == Path(scratch.name):
+        merged.scratch = scratch
     return Trace(merged, workers)
 
 
@@ -218,10 +240,8 @@ def merge(
     inputs = _as_paths(paths)
     if merged := given_merged(inputs):
         return Trace(merged, workers)
-    destination = output_directory(inputs, output) / MERGED_NAME
-    if output is None:
-        keep_if_last_copy(destination)
-    return Trace(merge_into(inputs, run, _by_path(rank_of), destination, workers), workers)
+    directory = None if output is None else Path(output)
+    return Trace(merge_into(inputs, run, _by_path(rank_of), directory, workers), workers)
 
 
 def _refuse_to_overwrite_a_trace(path: Path) -> None:

@@ -16,7 +16,7 @@ from tests import running
 from tests.synthetic import Rank, write_run
 
 PINNED = Path(__file__).with_name("surface.json")
-TABLES = ("kernels", "copies", "memsets", "api_calls", "mpi_calls", "ranges", "messages")
+TABLES = ("kernels", "copies", "memsets", "api_calls", "mpi_calls", "ranges", "samples", "messages")
 MS = 10**6
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from mpitrace.align.bounds import bound_pairs, judge
 from mpitrace.align.brackets import Brackets, ContradictionError, Edge, Edges, Network
 from mpitrace.align.corrections import Correction, Domain
-from mpitrace.align.envelope import tightest
+from mpitrace.align.envelope import MAX_DRIFT, tightest
 from mpitrace.align.exits import better_readings, likely_by_domain
 from mpitrace.events import Floats, Table
 from mpitrace.grouping import group_ids, rows_by_group
@@ -38,9 +38,12 @@ def fit(domains: list[Domain], constraints: Table, exits: Table | None = None) -
     if not edges:
         return corrections
 
-    brackets, contradictory = _bracket(domains, edges, by_wall)
+    brackets, slack_ns = _bracket(domains, edges, by_wall)
+    contradictory = slack_ns > 0
     knots, readings = brackets.knots, np.maximum.accumulate(brackets.middle, axis=1)
-    walls_fit = all(edge.gaps.min() >= by_wall[b] - by_wall[a] for (a, b), edge in edges.items())
+    walls_fit = all(
+        edge.gaps.min() + slack_ns >= by_wall[b] - by_wall[a] for (a, b), edge in edges.items()
+    )
     offsets = by_wall if walls_fit else _steady_offsets(domains, edges, by_wall)
     likely = {} if exits is None or contradictory else likely_by_domain(domains, exits, brackets)
     better = better_readings(
@@ -48,6 +51,9 @@ def fit(domains: list[Domain], constraints: Table, exits: Table | None = None) -
     )
     if better is not None and _repair(better, rests := knots - better, domains, constraints):
         readings, offsets, walls_fit = better, None, False
+    elif offsets is None and contradictory:  # Bending a clock to fit would falsify its durations.
+        readings = _straightened(knots, readings)
+        rests = knots - readings
     elif offsets is None:
         _repair(readings, rests := knots - readings, domains, constraints)
     else:
@@ -93,8 +99,8 @@ def _tightest_edges(domains: list[Domain], constraints: Table) -> Edges:
     return edges
 
 
-def _bracket(domains: list[Domain], edges: Edges, by_wall: Floats) -> tuple[Brackets, bool]:
-    """Also whether the constraints had to be loosened before any clocks could satisfy them."""
+def _bracket(domains: list[Domain], edges: Edges, by_wall: Floats) -> tuple[Brackets, float]:
+    """Also by how much the constraints had to be loosened before any clocks could satisfy them."""
     slack_ns = 0.0
     while True:
         try:
@@ -102,7 +108,7 @@ def _bracket(domains: list[Domain], edges: Edges, by_wall: Floats) -> tuple[Brac
             # A rough pass tells where the run, and the constraints that shape the fit, lie.
             even = np.linspace(0, max(domains[0].end_ns - domains[0].start_ns, 1), 17)
             rough = Brackets(network, even, by_wall, rough=True)
-            return Brackets(network, _knots(domains, edges, rough), by_wall), slack_ns > 0
+            return Brackets(network, _knots(domains, edges, rough), by_wall), slack_ns
         except ContradictionError:
             slack_ns = max(8 * slack_ns, 1000.0)
 
@@ -137,6 +143,12 @@ def _steady_offsets(domains: list[Domain], edges: Edges, by_wall: Floats) -> Flo
         return np.floor(Brackets(Network.steady(gaps), np.zeros(1), by_wall).middle[:, 0])
     except ContradictionError:
         return None
+
+
+def _straightened(knots: Floats, readings: Floats) -> Floats:
+    since, offsets = knots - knots.mean(), readings - knots
+    drifts = (offsets @ since / (since @ since)).clip(-MAX_DRIFT, MAX_DRIFT)
+    return knots + offsets.mean(axis=1, keepdims=True) + drifts[:, None] * since
 
 
 def _repair(readings: Floats, rests: Floats, domains: list[Domain], constraints: Table) -> bool:

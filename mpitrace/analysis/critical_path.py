@@ -76,7 +76,8 @@ def pieces_of(activity: Activity, path: Frame) -> Pieces:
     drawn = a.spans(rows)
     near = np.flatnonzero(intervals.overlap_ns(drawn, spans) > 0)
     rows, drawn = rows[near], drawn[:, near]
-    cuts = np.sort(np.concatenate([*drawn, *spans]), kind="stable")
+    begun = a.laid_out(a.roster.tracks, a.roster.start_of_process[a.roster.process_of_track])
+    cuts = np.sort(np.concatenate([*drawn, *spans, begun]), kind="stable")
     kept = np.flatnonzero((cuts[1:] > cuts[:-1]) & (intervals.contains(spans, cuts[:-1]) >= 0))
     events = np.append(rows, ABSENT)[intervals.innermost(drawn, cuts[kept])]
     order = np.argsort(a.times(cuts[kept]), kind="stable")

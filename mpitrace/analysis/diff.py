@@ -106,6 +106,7 @@ def _settings(merged: MergedFile) -> dict[str, str]:
     for process in merged.processes:
         for key, value in process.settings.items():
             values[key].add(value)
+    values.pop("--output", None)  # It differs between any two runs.
     facts = {"command": shlex.join(run.command), "ranks": str(run.ranks)}
     facts |= {"hosts": str(len(run.hosts) or ""), "GPUs": str(len(definitions.gpus))}
     facts |= {key: " | ".join(sorted(found)[:8]) for key, found in values.items()}

@@ -12,7 +12,6 @@ from mpitrace.layout import ABSENT, Direction, Kind
 #: Labels for time in which a track has no event.
 HOST_WORK, LAUNCH, UNRECORDED = range(3)
 _KINDS = 16
-_KIND_NAMES = {Kind.API: "CUDA call", Kind.MPI: "MPI call", Kind.STALL: "tracing"}
 
 
 class Label(NamedTuple):
@@ -62,4 +61,4 @@ def label_of(names: list[str], number: int) -> Label:
         return _WITHOUT_EVENT[key]
     if kind == Kind.COPY:
         return Label("copy", Direction(key).name if key else "unknown")
-    return Label(_KIND_NAMES.get(Kind(kind), Kind(kind).name.lower()), names[key])
+    return Label("tracing" if kind == Kind.STALL else Kind(kind).name.lower(), names[key])

@@ -1,6 +1,7 @@
 """The summary views and their columns, as the terminal and the page show them."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from mpitrace.errors import MpitraceError
@@ -180,6 +181,10 @@ VIEWS = {
         ),
     ),
 }
+
+
+def default_view(rows_of: Callable[[str], list[Row]]) -> str:
+    return "mpi" if not rows_of("kernel") and rows_of("mpi") else "kernel"
 
 
 def sorted_rows(view: View, rows: list[Row], by: str) -> list[Row]:

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="OUT",
         help="a file for perfetto (gzipped if it ends in .gz), a directory for csv",
     )
-    shared.add_selection(parser)
+    shared.add_selection(parser, stage=True)
 
 
 def run(options: argparse.Namespace) -> int:

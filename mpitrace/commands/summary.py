@@ -6,7 +6,7 @@ example:
 
 import argparse
 
-from mpitrace.analysis.views import VIEWS
+from mpitrace.analysis.views import VIEWS, default_view
 from mpitrace.commands import options as shared
 from mpitrace.commands import reports, terminal
 
@@ -26,9 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     with shared.long_work():
         trace = shared.selected_trace(options)
-        by = options.by or (
-            "mpi" if trace.summary("mpi") and not trace.summary("kernel") else "kernel"
-        )
+        by = options.by or default_view(trace.summary)
         rows = trace.summary(by, sort=options.sort)
     terminal.print_rows(VIEWS[by], rows, options.format)
     reports.print_notices(trace.run)

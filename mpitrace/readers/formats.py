@@ -74,7 +74,9 @@ def _read_file(path: Path) -> list[Recording]:
         stamped, file_format = hdf5.open_stamped(path)
         with closing(stamped):
             if file_format == "mpitrace merged":
-                raise MergedInputError(f"{path} is already merged; name it alone, or its inputs")
+                raise MergedInputError(
+                    f"{path} is already merged; name the files that it was made from"
+                )
             return [read_rank_file(stamped, path)]
     if signature.startswith((SQLITE, NSYS_REPORT, *OTF2_ANCHORS)):
         return _read_binary(path, signature, packed)

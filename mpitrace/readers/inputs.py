@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from mpitrace.errors import MpitraceError, NewerFormatError, UnrelatedFileError
+from mpitrace.errors import MpitraceError, NewerFormatError, NoTraceError, UnrelatedFileError
 from mpitrace.events import RECORDED_EVENT
 from mpitrace.model import Notice, Recording
 from mpitrace.parallel.shelves import Shelf
@@ -67,8 +67,8 @@ def read_inputs(
         if damaged:
             raise damaged[0]
         if merges:
-            raise MpitraceError(f"{merges[0].text}; name that file to read it")
-        raise MpitraceError(
+            raise NoTraceError(f"{merges[0].text}; name that file to read it")
+        raise NoTraceError(
             f"no trace in {', '.join(map(str, paths[:3]))}"
             + (
                 f": {names} {'are' if unrelated[1:] else 'is'} in no format that mpitrace reads"

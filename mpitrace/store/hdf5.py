@@ -62,7 +62,8 @@ class _PatientFile(io.FileIO):
 @contextmanager
 def create(path: Path, file_format: Format) -> Iterator[h5py.File]:
     with _writing(path, "w") as file:
-        file.attrs["format"] = file_format
+        # Of fixed length: others lie in a heap without a checksum, where damage can hang HDF5.
+        file.attrs["format"] = np.bytes_(file_format)
         file.attrs["version"] = FORMAT_VERSION
         yield file
 
@@ -112,7 +113,7 @@ def open_stamped(path: Path) -> tuple[File, Format]:
     with reading(path):
         file_format = ""
         with suppress(*_DAMAGE):  # Another program's attribute may be anything.
-            file_format = _attribute(file, b"format", h5py.string_dtype()).decode()
+            file_format = _attribute(file, b"format", np.dtype("S32")).decode()
         if file_format not in get_args(Format):
             raise UnrelatedFileError(f"{path} is an HDF5 file, but not from mpitrace")
         if (version := _attribute(file, b"version", np.dtype(np.int64))) > FORMAT_VERSION:
@@ -156,9 +157,13 @@ def read_array(file: File, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
     return array
 
 
+def write_array(file: h5py.File, name: str, array: NDArray[Any]) -> None:
+    """Always gzipped, for its checksum."""
+    file.create_dataset(name, data=array, compression="gzip", compression_opts=1)
+
+
 def write_document(file: h5py.File, name: str, document: object) -> None:
-    text = np.frombuffer(msgspec.json.encode(document), np.uint8)
-    file.create_dataset(name, data=text, compression="gzip", compression_opts=1)
+    write_array(file, name, np.frombuffer(msgspec.json.encode(document), np.uint8))
 
 
 def read_document(file: File, name: str, schema: type[T]) -> T:

@@ -129,7 +129,10 @@ class MergedFile:
 
 
 def open_merged(path: Path) -> MergedFile:
-    return MergedFile(hdf5.open_stamped(path)[0], path)
+    file, file_format = hdf5.open_stamped(path)
+    if file_format != "mpitrace merged":
+        raise MpitraceError(f"{path} is a rank file, not the result of a merge; rename it")
+    return MergedFile(file, path)
 
 
 def _reopened(path: Path, fingerprint: str) -> MergedFile:
@@ -154,4 +157,4 @@ def write_table(file: h5py.File, table: TableName, processes: int, parts: Iterab
         writer.append_packed(part.rows)
         counts[part.processes.start + 1 : part.processes.stop + 1] += part.counts
     writer.finish()
-    file[f"offsets/{table}"] = np.cumsum(counts)
+    hdf5.write_array(file, f"offsets/{table}", np.cumsum(counts))

@@ -14,6 +14,7 @@ from isal import igzip
 
 from mpitrace import progress
 from mpitrace.analysis.views import gpu_labels
+from mpitrace.errors import MpitraceError
 from mpitrace.events import Integers
 from mpitrace.frames import Frame
 from mpitrace.layout import ABSENT, Flag, Kind
@@ -45,6 +46,8 @@ Point = tuple[int, int, int]
 
 
 def write_perfetto(scope: Scope, path: Path) -> list[Path]:
+    if path.is_dir():
+        raise MpitraceError(f"{path} is a directory; name a file, as {path / 'run.json.gz'}")
     encode, run = msgspec.json.Encoder().encode, scope.merged.run
     facts = {"start_unix_ns": str(run.start_unix_ns), "clocks": run.clock_text}
     opener = igzip.open if path.suffix == ".gz" else open

@@ -157,3 +157,19 @@ def test_contradictory_timestamps_are_reported_and_prove_no_bound(tmp_path):
     run = mpitrace.load(write_run(tmp_path, ranks)).run
     assert run.clock_bound_ns is None
     assert "contradict" in run.clock_text
+
+
+@pytest.mark.parametrize("offset_ns", [0, 7 * SECOND])
+def test_send_that_was_not_recorded_distorts_no_duration(offset_ns, tmp_path):
+    a, b = Rank(0, 2, "a"), Rank(1, 2, "b", lambda ns: ns + offset_ns)
+    for step in range(20):
+        now = step * 10**6
+        if step != 5:
+            a.send(1, now, now + 1000)
+        b.receive(0, now, now + 5000)
+        b.send(0, now + 6000, now + 7000)
+        a.receive(1, now + 2000, now + 11_000)
+        b.range("work", now + 8000, now + 508_000)
+    trace = mpitrace.load(write_run(tmp_path, [a, b]))
+    assert trace.run.clock_bound_ns is None
+    assert trace.ranges["duration_ns"] == pytest.approx(500_000, rel=1e-3)

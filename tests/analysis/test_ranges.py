@@ -114,3 +114,20 @@ def test_tables_go_into_pandas_and_polars_in_one_call(out):
         assert list(library.DataFrame(trace.kernels)["name"]) == ["spmv"] * 4
         assert library.DataFrame(trace.messages)["bytes"].sum() == 400
         assert library.DataFrame(trace.summary("kernel"))["total_ns"].sum() == 5400
+
+
+def test_selection_takes_numpys_numbers_floats_and_open_ends(tmp_path):
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for rank in ranks:
+        rank.kernel("k", 0, 10)
+        rank.kernel("k", 100, 110)
+    trace = mpitrace.load(write_run(tmp_path, ranks))
+    for chosen, window_ns in (
+        (1, (5e1, None)),
+        (trace.kernels["rank"][2:], trace.kernels["start_ns"][:2]),
+    ):
+        part = trace.select(ranks=chosen, window_ns=window_ns)
+        assert (part.summary()[0]["count"], part.kernels["rank"].tolist()) == (1, [1])
+        part.timeline().save(tmp_path / "page.html")
+    with pytest.raises(mpitrace.MpitraceError, match="two times"):
+        trace.select(window_ns=5)

@@ -53,7 +53,7 @@ def test_missing_rank_is_named_and_the_rest_is_merged(out):
     assert [row["rank"] for row in summary(out, "rank")] == [0, 1, 3]
 
 
-@pytest.mark.parametrize("kept", [0, 5, 2000])
+@pytest.mark.parametrize("kept", [0, 5, 1000])
 def test_truncated_rank_file_is_named_left_out_and_untouched(kept, out):
     damaged = rank_file(out, 1)
     damaged.write_bytes(damaged.read_bytes()[:kept])
@@ -177,3 +177,15 @@ def test_wrong_usage_exits_with_2(arguments, tmp_path):
     result = command(*arguments, cwd=tmp_path)
     assert result.returncode == 2
     assert "--help" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["merge", "analyze"])
+def test_merged_file_is_read_though_only_unrelated_files_remain(name, out):
+    events = mpitrace.merge(out).run.events
+    for file in out.glob("rank*"):
+        file.unlink()
+    (out / "job.log").write_text("done")
+    assert command(name, out).returncode == 0
+    assert mpitrace.load(out / "merged.h5").run.events == events
+    (out / "merged.h5").write_bytes((out / "merged.h5").read_bytes()[:999])
+    assert "merged.h5 is damaged" in refusal(name, out)

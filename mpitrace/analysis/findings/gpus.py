@@ -92,8 +92,8 @@ def idle(ledger: Ledger) -> None:
     doing = ledger.doing(claim)
     shares: dict[str, float] = defaultdict(float)
     for label, share in doing:
-        what = {"MPI call": "MPI", "CUDA call": "CUDA calls", "launch": "launch latency"}
-        waits = label.kind == "CUDA call" and "Synchronize" in label.name
+        what = {"mpi": "MPI", "api": "CUDA calls", "launch": "launch latency"}
+        waits = label.kind == "api" and "Synchronize" in label.name
         shares["a synchronise" if waits else what.get(label.kind, "its own work")] += share
     largest = sorted(shares.items(), key=lambda it: -it[1])[:2]
     parts = " and ".join(f"{what} ({share:.0%})" for what, share in largest if share >= 0.05)

@@ -81,7 +81,7 @@ class WaitFindings:
         if share < 0.25 and label.kind != "host":
             return f"ran many short things, most of all {label} ({share:.0%})"
         text = "ran its own host code" if label.kind == "host" else f"ran {label}"
-        if label.kind in ("CUDA call", "MPI call", "range"):
+        if label.kind in ("api", "mpi", "range"):
             text = f"was in {label}"
         if others and others[0][1] >= 0.25:
             text += f" ({share:.0%}) and {others[0][0]} ({others[0][1]:.0%})"
