@@ -128,6 +128,8 @@ def serial(scratch: Path) -> None:
         f"serial; PROJECTED for 64 ranks: {serial_s + spread_s:.1f} s, "
         f"{whole_s / (serial_s + spread_s):.0f} times as fast"
     )
+    pooled = merge(run)
+    show("  with all cores", pooled, f"{whole_s / pooled.seconds:.2f} times as fast")
 
 
 def real(scratch: Path) -> None:
