@@ -7,10 +7,10 @@ import os
 import sys
 
 from mpitrace.errors import MpitraceError
-from mpitrace.quantities import rank_runs
 from mpitrace.launch import attachment, cuda, environment, launchers, options, program
 from mpitrace.launch.environment import RECORDER
 from mpitrace.launch.spool_directory import SpoolDirectory
+from mpitrace.quantities import rank_runs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
