@@ -30,7 +30,7 @@ def recorded(directory):
     found = [recording for spool in directory.glob("*.spool") for recording in read_spool(spool)]
     for path in directory.glob("rank*.h5"):
         with h5py.File(path) as file:
-            found.append(read_rank_file(file, path))
+            found.append(read_rank_file(file.id, path))
     found.sort(key=lambda it: (it.process.rank, it.process.role != "rank", it.process.start_ns))
     return [Recorded(recording) for recording in found]
 
