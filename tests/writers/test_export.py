@@ -143,7 +143,7 @@ def test_export_that_runs_out_of_room_leaves_the_earlier_one_whole(to, run, tmp_
     # Room for the messages, but not for the kernels.
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
     try:
-        with pytest.raises(mpitrace.MpitraceError, match="is a directory; name a file"):
+        with pytest.raises(mpitrace.MpitraceError, match="cannot write"):
             trace.export(tmp_path / "out" / "t", to=to)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -155,7 +155,7 @@ def test_export_that_runs_out_of_room_leaves_the_earlier_one_whole(to, run, tmp_
     [
         (["--to", "csv", "--ranks", "9"], "none of the chosen ranks"),
         (["--to", "csv", "--window", "1s:"], "the window holds nothing"),
-        (["--to", "perfetto"], "cannot write"),
+        (["--to", "perfetto"], "is a directory"),
     ],
 )
 def test_impossible_export_says_why_and_leaves_nothing(options, cause, run, tmp_path):
