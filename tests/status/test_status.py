@@ -32,6 +32,10 @@ def hung(directory, ranks, source, mpi=OPEN_MPI, options=()):
             yield directory / "out"
         finally:
             job.terminate()
+            # Traced or not, Open MPI 4.1's mpirun may deadlock once it has ended its ranks.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                job.wait(30)
+            job.kill()
 
 
 def status(out, ranks):
