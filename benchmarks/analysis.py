@@ -6,7 +6,6 @@ The first run is simulated; the breakdown is of the DLRM case, repeated to 30 ti
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import mpitrace
 from benchmarks.measuring import measure, one_sort_s
-from benchmarks.readers import ROOT, installed_hta, repeat
+from benchmarks.readers import RECORDINGS, installed_hta, repeat
 from benchmarks.workload import EVENTS_PER_STEP, Workload
 
 OPEN = """
@@ -60,8 +59,7 @@ def simulated(scratch: Path, events: int) -> None:
 
 
 def breakdown(scratch: Path, hta: Path) -> None:
-    data = Path(os.environ.get("MPITRACE_TEST_DATA", ROOT.parent / "shared" / "data"))
-    repeat(data / "kineto" / "dlrm", scratch / "dlrm", 30)
+    repeat(RECORDINGS / "kineto" / "dlrm", scratch / "dlrm", 30)
     ours, theirs = (
         float(
             subprocess.check_output(

@@ -7,7 +7,6 @@ MPITRACE_TEST_DATA.
 """
 
 import argparse
-import os
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -15,9 +14,10 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
+from benchmarks.readers import RECORDINGS
 from benchmarks.recorder import report
 from mpitrace.store.chunks import CHUNK_ROWS
-from tests.double import build, jobs
+from tests.double import jobs
 from tests.launch import applications
 from tests.launch.recorded import recorded
 from tests.running import OPEN_MPI, succeeded
@@ -50,8 +50,7 @@ def lammps(scratch: Path) -> None:
 
 def dlrm(scratch: Path) -> None:
     """Its times are whole microseconds, and repeat. CUPTI's do neither, hence the noise."""
-    data = Path(os.environ.get("MPITRACE_TEST_DATA", build.REPOSITORY.parent / "shared/data"))
-    replay = ["-m", "tests.double.replay", data / "kineto/dlrm", "--rounds", DLRM_ROUNDS]
+    replay = ["-m", "tests.double.replay", RECORDINGS / "kineto/dlrm", "--rounds", DLRM_ROUNDS]
     for what, flags in (("as recorded", []), ("with random nanoseconds", ["--nanoseconds"])):
         succeeded(jobs.run([*replay, *flags], scratch / what, ranks=8, timeout=900))
         measure(f"DLRM replayed {DLRM_ROUNDS} times on 8 ranks, {what}", scratch / what)

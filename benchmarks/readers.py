@@ -21,6 +21,7 @@ import msgspec
 from benchmarks.measuring import measure
 
 ROOT = Path(__file__).resolve().parents[1]
+RECORDINGS = Path(os.environ.get("MPITRACE_TEST_DATA", ROOT.parent / "shared" / "data"))
 HTA = "HolisticTraceAnalysis==0.5.0"
 
 #: Both give time by kernel, each GPU's busy and idle time, and the overlap of NCCL and compute.
@@ -95,9 +96,8 @@ def compare(label: str, directory: Path, hta: Path, rounds: int) -> None:
 
 
 def main() -> None:
-    data = Path(os.environ.get("MPITRACE_TEST_DATA", ROOT.parent / "shared" / "data"))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("directory", nargs="?", type=Path, default=data / "kineto" / "dlrm")
+    parser.add_argument("directory", nargs="?", type=Path, default=RECORDINGS / "kineto" / "dlrm")
     parser.add_argument("--times", type=int, default=100, help="the size of the larger copy")
     parser.add_argument("--hta-python", type=Path, help="an interpreter that already has HTA")
     options = parser.parse_args()

@@ -83,3 +83,11 @@ class Frame:
         np.maximum.at(greatest, ids, self[by])
         rows = np.flatnonzero(self[by] == greatest[ids])[::-1]
         return self.take(rows[a_row_of_each(ids[rows], count)])
+
+
+def narrowed(column: NDArray[Any], lowest: int, highest: int) -> NDArray[Any]:
+    """Each value less the lowest, in the smallest unsigned type that holds them all."""
+    # Both wrap round in the narrower type, which leaves their difference right.
+    excess = column.astype(np.min_scalar_type(highest - lowest))
+    excess -= excess.dtype.type(lowest % (1 << 8 * excess.itemsize))
+    return excess

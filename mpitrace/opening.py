@@ -61,12 +61,12 @@ def merge_into(
     """Into `directory`, or else beside the inputs."""
     from mpitrace.merging import write_merged  # Reading a merged file needs none of this.
 
-    list_inputs(inputs)  # Refuses a path that does not exist, before a directory is made there.
+    # This also refuses a path that does not exist, before a directory is made there.
+    before = set(list_inputs(inputs))
     destination = output_directory(inputs, directory) / MERGED_NAME
     keeping = nullcontext() if directory else _keeping_last_copy(destination, inputs)
     try:
         with keeping, replacing(destination) as temporary:
-            before = set(list_inputs(inputs))
             try:
                 write_merged(inputs, run, rank_of, temporary, workers)
             except MpitraceError:

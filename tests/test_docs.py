@@ -4,13 +4,12 @@ import os
 import re
 import shlex
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.double.build import REPOSITORY
 from tests.running import BIN, MPICH, MPITRACE, run, succeeded
 
-REPOSITORY = Path(__file__).parents[1]
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: .+ -->\n)?```(sh|python)\n((?:.*\n)*?)```$", re.MULTILINE)
 APP = """

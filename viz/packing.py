@@ -10,6 +10,8 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
+from mpitrace.frames import narrowed
+
 Column = NDArray[np.integer[Any]]
 
 
@@ -36,10 +38,7 @@ class Planes:
             width = ((high - low).bit_length() + 7) // 8
             self._header += struct.pack("<dB", low, width)
             if width:
-                # Both wrap round in the narrower type, which leaves their difference right.
-                excess = column.astype(np.min_scalar_type(high - low))
-                excess -= excess.dtype.type(low % (1 << 8 * excess.itemsize))
-                parts.append((width, excess))
+                parts.append((width, narrowed(column, low, high)))
         self._planes = np.empty((sum(width for width, _ in parts), self._rows), np.uint8)
         planes = iter(self._planes)
         for width, excess in parts:

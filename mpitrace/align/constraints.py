@@ -45,7 +45,7 @@ def from_messages(messages: Messages, domains: Integers) -> Table:
 
 def from_collectives(collectives: Collectives, domains: Integers, ranks: Integers) -> Table:
     members, ids = collectives.members, collectives.ids
-    everyone = members["certain"] & holds_everyone(members) & (members["done_row"] != ABSENT)
+    everyone = _left_together(members)
     tables = _nobody_leaves_early(members.compress(everyone), ids[everyone], domains)
 
     is_root = members["certain"] & (members["peer"] == ranks[members["process"]])
@@ -64,7 +64,7 @@ def from_collectives(collectives: Collectives, domains: Integers, ranks: Integer
 def exits_of(collectives: Collectives, domains: Integers) -> Table:
     """For a few collectives, when each domain left (`after`) and when the reference did."""
     members, of_member = collectives.members, domains[collectives.members["process"]]
-    chosen = members["certain"] & holds_everyone(members) & (members["done_row"] != ABSENT)
+    chosen = _left_together(members)
     attended = np.unique(collectives.ids[chosen & (of_member == 0)])
     chosen &= np.isin(collectives.ids, attended[:: len(attended) // SAMPLED_EXITS + 1])
     left = Frame(id=collectives.ids, domain=of_member, ns=members["done_ns"]).compress(chosen)
@@ -91,6 +91,11 @@ def thinned(constraints: Table, most: int) -> Table:
         if stalled:
             break
     return constraints.take(rows)
+
+
+def _left_together(members: Frame) -> Mask:
+    """Those that are known to have left, and only once all had entered."""
+    return members["certain"] & holds_everyone(members) & (members["done_row"] != ABSENT)
 
 
 def _posted_before_done(

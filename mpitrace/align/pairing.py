@@ -119,11 +119,9 @@ def _constraints_of(
     (plan, most), known = shared
     collectives, faults = match_collectives(bucket, known)
     is_mpi = collectives.members["communicator"] < len(plan.size_of_communicator) - 1
-    by_mpi, by_nccl = (
-        from_collectives(collectives.compress(it), plan.domains, plan.ranks)
-        for it in (is_mpi, ~is_mpi)
-    )
-    exits = exits_of(collectives.compress(is_mpi), plan.domains)
+    of_mpi, of_nccl = collectives.compress(is_mpi), collectives.compress(~is_mpi)
+    by_mpi, by_nccl = (from_collectives(it, plan.domains, plan.ranks) for it in (of_mpi, of_nccl))
+    exits = exits_of(of_mpi, plan.domains)
     messages = from_messages(match_messages(bucket, plan.ranks), plan.domains)
     by_mpi = joined([messages, by_mpi], CONSTRAINT)
     return Constraints(thinned(by_mpi, most), thinned(by_nccl, most), exits), faults

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpitrace.events import Integers
+from mpitrace.grouping import expanded
 
 NOTHING: Integers = np.empty((2, 0), np.int64)
 FAR_NS = 1 << 62
@@ -46,10 +47,10 @@ def overlaps(intervals: Integers, others: Integers) -> tuple[Integers, Integers,
         parts = intervals.clip(*others[:, 0])
         kept = np.flatnonzero(parts[1] > parts[0])
         return kept, np.zeros_like(kept), parts if len(kept) == parts.shape[1] else parts[:, kept]
-    first = np.searchsorted(others[1], intervals[0], side="right")
-    counts = (np.searchsorted(others[0], intervals[1]) - first).clip(min=0)
-    ours = np.repeat(np.arange(len(first)), counts)
-    theirs = np.arange(len(ours)) + (first - np.cumsum(counts) + counts)[ours]
+    ours, theirs = expanded(
+        np.searchsorted(others[1], intervals[0], side="right"),
+        np.searchsorted(others[0], intervals[1]) - 1,
+    )
     starts = np.maximum(intervals[0, ours], others[0, theirs])
     return ours, theirs, np.stack([starts, np.minimum(intervals[1, ours], others[1, theirs])])
 

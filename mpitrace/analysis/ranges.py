@@ -7,7 +7,7 @@ import numpy as np
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.figures import Figure, Measured
 from mpitrace.analysis.selected import Selected
-from mpitrace.analysis.totals import TOTAL, TOTALS, across_ranks
+from mpitrace.analysis.totals import TOTALS, across_ranks
 from mpitrace.analysis.whole import Whole
 from mpitrace.events import Integers, Mask
 from mpitrace.frames import Frame
@@ -118,16 +118,11 @@ def range_rows(whole: Whole, figure: Figure) -> list[Row]:
     slowest = by_rank.only("name", "whole_ns", "gpu_ns").folded("name", most=("whole_ns", "gpu_ns"))
     held = {it["name"]: it for it in by_rank.only("name", *_HELD).folded("name").rows()}
     slowest_ns = {it["name"]: (it["whole_ns"], it["gpu_ns"]) for it in slowest.rows()}
-    spread = np.zeros(len(by_rank), TOTAL)
-    spread["kind"], spread["key"], spread["rank"] = (
-        Kind.RANGE,
-        by_rank["name"],
-        ranks[by_rank["rank"]],
-    )
-    spread["count"], spread["total_ns"] = by_rank["count"], by_rank["total_ns"]
+    spread = by_rank.only("count", "total_ns")
+    spread["key"], spread["rank"] = by_rank["name"], ranks[by_rank["rank"]]
     result = []
-    for total, row in across_ranks(spread, Kind.RANGE, count):
-        name = int(total["key"])
+    for total, row in across_ranks(spread, count):
+        name = total["key"]
         row = {"name": None, **row} | held[name] | {"name": whole.roster.names[name]}
         flops, messages, (whole_ns, gpu_ns) = row["flops"], row["messages"], slowest_ns[name]
         row |= {

@@ -85,9 +85,11 @@ class Analysis:
         survey, found, carried = self._survey()
         slices, tasks, track = self._sliced.slices, [], survey.last_track
         self.filed_waits: list[Scattered] = []
-        backwards = list(zip(slices, found, carried, strict=True))[::-1]
+        backwards = list(zip(slices, found, strict=True))[::-1]
         results = self._workers.map(Step.TRACE_PATH, _settle, (self._shared, waits), backwards)
-        for (piece, _, rows), (stored, filed, exits) in zip(backwards, results, strict=True):
+        for piece, rows, (stored, filed, exits) in zip(
+            slices[::-1], carried[::-1], results, strict=True
+        ):
             tasks.append(_Task(piece, stored, rows, track))
             self.filed_waits += filed
             track = exits.get(track, track)
@@ -164,9 +166,9 @@ def _survey(shared: _Shared, piece: Slice) -> tuple[Measured, Scattered, list[Sc
 
 
 def _settle(
-    context: tuple[_Shared, Shelf | None], task: tuple[Slice, Stored, Stored]
+    context: tuple[_Shared, Shelf | None], task: tuple[Slice, Stored]
 ) -> tuple[Stored, list[Scattered], dict[int, int]]:
-    (shared, by_piece), (piece, found, _) = context, task
+    (shared, by_piece), (piece, found) = context, task
     roster = shared.roster
     waits, filed = settled(roster, found.read()), []
     if by_piece:

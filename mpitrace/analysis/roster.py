@@ -72,6 +72,10 @@ class Roster:
             self.mps_on_gpu[gpu] |= processes[process].settings.get("mps") == "on"
             self.timed_on_gpu[gpu] &= processes[process].timed
 
+    def number_of(self, name: str) -> int:
+        """-1 for a name that the run does not have."""
+        return self.names.index(name) if name in self.names else ABSENT
+
     def doubt_ns(self, tracks: Integers, others: Integers) -> Integers:
         """How far the clocks of each two tracks may be apart."""
         ours, theirs = self.domain_of_track[tracks], self.domain_of_track[others]

@@ -49,7 +49,7 @@ def select(activity: Activity, selection: Selection, carried: Stored | None = No
         times = intervals.intersection(times, intervals.between(start_ns, end_ns))
         events &= (a.start >= start_ns) & (a.start < end_ns)
     if selection.stage is not None:
-        number = roster.names.index(selection.stage) if selection.stage in roster.names else ABSENT
+        number = roster.number_of(selection.stage)
         stages = np.flatnonzero(a.of_kind(Kind.RANGE) & (a.name == number))
         spans = intervals.union(a.spans(stages[ranks[a.ranks_of(stages)]], roster.process_of_track))
         moments = a.laid_out(roster.process_of_track[a.track], a.anchor)

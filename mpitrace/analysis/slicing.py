@@ -13,7 +13,7 @@ from mpitrace import cuda_calls
 from mpitrace.analysis.holds import HOLD, file_members, file_messages
 from mpitrace.analysis.roster import Roster
 from mpitrace.analysis.slices import Edges, Slice
-from mpitrace.events import Integers
+from mpitrace.events import MERGED_EVENT, Integers
 from mpitrace.frames import Frame
 from mpitrace.grouping import a_row_of_each, group_ids, group_order
 from mpitrace.layout import ABSENT, Counter, Kind
@@ -104,8 +104,7 @@ def _slice_piece(shared: _Slicing, task: tuple[TableName, Span]) -> _Piece | Sca
     return file(shared.merged, shared.roster, shared.edges, shared.holds, span)
 
 
-_STORED = ("start_ns", "duration_ns", "bytes", "link", "count", "detail", "track", "name", "flags")
-_STORED_FIELDS = (*_STORED, "kind", "variant")
+_STORED_FIELDS = tuple(it for it in MERGED_EVENT.names or () if it not in ("peer", "tag"))
 
 
 def _as_sliced(roster: Roster, events: Frame, rows: Integers) -> Frame:

@@ -9,9 +9,9 @@ from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.figures import Figure, Measured
 from mpitrace.analysis.names import short_name
 from mpitrace.analysis.selected import Selected
-from mpitrace.analysis.totals import FIGURES, TOTAL, TOTALS, across_ranks, measure_totals, summed_by
+from mpitrace.analysis.totals import FIGURES, TOTALS, across_ranks, measure_totals, of_kind
 from mpitrace.analysis.whole import Whole
-from mpitrace.events import Integers, Table
+from mpitrace.events import Integers
 from mpitrace.frames import Frame
 from mpitrace.grouping import group_ids, rows_by_group
 from mpitrace.layout import ABSENT, Direction, Kind
@@ -51,14 +51,14 @@ def summary_tables(whole: Whole) -> dict[str, list[Row]]:
         whole.figures,
         set(whole.roster.ranks[whole.ranks].tolist()),
     )
-    names, totals = merged.definitions.names, figures[TOTALS].table(TOTAL)
+    names, totals = merged.definitions.names, figures[TOTALS]
     shapes = _shape_figures(
         np.stack([*figures[SHAPES].columns.values()]), merged.definitions.shapes
     )
     by_mpi = {(it["kind"], it["key"]): it["total_ns"] for it in figures[BY_MPI].rows()}
 
-    def rows(kind: Kind) -> list[tuple[int, np.void, Row]]:
-        return [(int(it["key"]), it, row) for it, row in across_ranks(totals, kind, len(ranks))]
+    def rows(kind: Kind) -> list[tuple[int, Row, Row]]:
+        return [(it["key"], it, row) for it, row in across_ranks(of_kind(totals, kind), len(ranks))]
 
     return {
         "kernel": [
@@ -111,26 +111,26 @@ def _shape_figures(launches: Integers, shapes: list[Shape]) -> dict[int, Row]:
     return figures
 
 
-def _bytes_unless_all_unsized(total: np.void) -> int | None:
-    return int(total["bytes"]) if total["bytes"] or total["unsized"] < total["count"] else None
+def _bytes_unless_all_unsized(total: Row) -> int | None:
+    return total["bytes"] if total["bytes"] or total["unsized"] < total["count"] else None
 
 
-def _copy_row(total: np.void, spread: Row) -> Row:
-    size = None if total["unsized"] else int(total["bytes"])
+def _copy_row(total: Row, spread: Row) -> Row:
+    size = None if total["unsized"] else total["bytes"]
     return {
         "direction": "unknown" if not total["key"] else Direction(total["key"]).name,
         **spread,
         "bytes": size,
-        "pageable_bytes": None if size is None else int(total["pageable_bytes"]),
+        "pageable_bytes": None if size is None else total["pageable_bytes"],
         "bytes_per_s": size * 1e9 / spread["total_ns"] if size and spread["total_ns"] else None,
     }
 
 
-def _rank_rows(processes: list[Process], totals: Table) -> list[Row]:
+def _rank_rows(processes: list[Process], totals: Frame) -> list[Row]:
     """A rank's figures include those of its child processes."""
-    kinds = Frame.viewing(summed_by(totals, "rank", "kind")).rows()
+    kinds = totals.only("rank", "kind", *FIGURES).folded("rank", "kind").rows()
     by_kind = {(it["rank"], it["kind"]): it for it in kinds}
-    copies = Frame.viewing(summed_by(totals[totals["kind"] == Kind.COPY], "rank", "key")).rows()
+    copies = of_kind(totals, Kind.COPY).rows()
     by_direction = {(it["rank"], it["key"]): it for it in copies}
     families: dict[int, list[Process]] = defaultdict(list)
     for process in processes:
@@ -178,12 +178,12 @@ def _clock_rows(merged: MergedFile) -> list[Row]:
     ]
 
 
-def _kernel_by_rank_rows(totals: Table, names: list[str]) -> list[Row]:
-    by_rank = summed_by(totals[totals["kind"] == Kind.KERNEL], "key", "rank")
-    overall = summed_by(by_rank, "key")
+def _kernel_by_rank_rows(totals: Frame, names: list[str]) -> list[Row]:
+    by_rank = of_kind(totals, Kind.KERNEL).only("key", "rank", "total_ns")
+    overall = by_rank.only("key", "total_ns").folded("key")
     longest = overall["key"][np.argsort(-overall["total_ns"], kind="stable")[:CHARTED_KERNELS]]
     return [
-        {"name": names[key], "rank": rank, "total_ns": total_ns}
+        {"name": names[key], "rank": it["rank"], "total_ns": it["total_ns"]}
         for key in longest
-        for rank, total_ns in by_rank[by_rank["key"] == key][["rank", "total_ns"]].tolist()
+        for it in by_rank.compress(by_rank["key"] == key).rows()
     ]

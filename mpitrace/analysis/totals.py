@@ -6,19 +6,15 @@ import numpy as np
 
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.figures import Figure, Measured
-from mpitrace.events import Mask, Table
+from mpitrace.events import Mask
 from mpitrace.frames import Frame
 from mpitrace.grouping import a_row_of_each, group_ids, maxima, minima, sums
 from mpitrace.layout import ABSENT, Flag, Kind, Operation
 from mpitrace.store.merged_file import Row
 
-KEYS = ("rank", "kind", "key")
 FIGURES = ("count", "total_ns", "bytes", "unsized", "pageable_bytes")
 #: `key` is a copy's direction, and any other event's name. `unsized` counts events without bytes.
-TOTAL = np.dtype([(field, "i8") for field in KEYS + FIGURES])
-
-
-TOTALS = Figure("totals", KEYS)
+TOTALS = Figure("totals", ("rank", "kind", "key"))
 
 
 def measure_totals(activity: Activity, counted: Mask) -> Measured:
@@ -47,19 +43,17 @@ def measure_totals(activity: Activity, counted: Mask) -> Measured:
     return TOTALS.of(**totals.compress((totals["count"] > 0) | (totals["bytes"] > 0)).columns)
 
 
-def summed_by(totals: Table, *keys: str) -> Table:
-    """One row for each distinct combination of these keys, in their order."""
-    ids, count = group_ids(*(totals[key] for key in keys))
-    summed = totals.take(a_row_of_each(ids, count))
-    for figure in FIGURES:
-        summed[figure] = sums(ids, count, totals[figure])
-    return summed
+def of_kind(totals: Frame, kind: Kind) -> Frame:
+    """By key and rank."""
+    return (
+        totals.compress(totals["kind"] == kind).only("key", "rank", *FIGURES).folded("key", "rank")
+    )
 
 
-def across_ranks(totals: Table, kind: Kind, ranks: int) -> Iterator[tuple[np.void, Row]]:
+def across_ranks(by_rank: Frame, ranks: int) -> Iterator[tuple[Row, Row]]:
     """Each key's total and its spread, longest first. A rank that never ran it counts as zero."""
-    by_rank = summed_by(totals[totals["kind"] == kind], "key", "rank")
-    overall = summed_by(by_rank, "key")
+    overall = by_rank.only(*(it for it in by_rank.columns if it != "rank")).folded("key")
+    totals = list(overall.rows())
     ids, count = group_ids(by_rank["key"])
     most, least = maxima(ids, count, by_rank["total_ns"]), minima(ids, count, by_rank["total_ns"])
     least[np.bincount(ids, minlength=count) < ranks] = 0
@@ -67,9 +61,9 @@ def across_ranks(totals: Table, kind: Kind, ranks: int) -> Iterator[tuple[np.voi
     slowest = minima(ids[at_most], count, by_rank["rank"][at_most])
     whole_ns = max(int(overall["total_ns"].sum()), 1)
     for at in np.argsort(-overall["total_ns"], kind="stable"):
-        calls, total_ns = int(overall["count"][at]), int(overall["total_ns"][at])
+        calls, total_ns = totals[at]["count"], totals[at]["total_ns"]
         yield (
-            overall[at],
+            totals[at],
             {
                 "count": calls,
                 "total_ns": total_ns,

@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.events import Integers
-from mpitrace.frames import Frame
+from mpitrace.frames import Frame, narrowed
 from mpitrace.grouping import group_order
+from mpitrace.parallel.pieces import offsets_of
 
 SEGMENT = np.dtype(
     [("bucket", "i4"), ("file", "i4"), ("offset", "i8"), ("size", "u4"), ("rows", "u4")]
@@ -89,8 +90,7 @@ class Shelf:
             order = group_order(buckets, len(counts))
             rows = order if rows is None else rows[order]
         used = np.flatnonzero(counts)
-        edges = np.append(0, np.cumsum(counts[used]))
-        return self._write(frame, rows, used, edges)
+        return self._write(frame, rows, used, offsets_of(counts[used]))
 
     def gather(self, parts: Iterable[Scattered], buckets: int) -> list[Stored]:
         """Each bucket's rows, in the order of the parts."""
@@ -111,7 +111,7 @@ class Shelf:
         self, frame: Frame, rows: Integers | None, buckets: Integers, edges: Integers
     ) -> Scattered:
         name, segments = f"{socket.gethostname()}.{os.getpid()}.{threading.get_ident()}", []
-        coded = [_narrowed(frame[it], self.dtype[it], rows) for it in self.dtype.names or ()]
+        coded = [_coded(frame[it], self.dtype[it], rows) for it in self.dtype.names or ()]
         codings = np.array(
             [(lowest, 0 if it is None else it.itemsize) for lowest, it in coded], CODING
         )
@@ -131,7 +131,7 @@ class Shelf:
         return Scattered(name, np.array(segments, SEGMENT))
 
 
-def _narrowed(
+def _coded(
     column: NDArray[Any], dtype: np.dtype[Any], rows: Integers | None
 ) -> tuple[int, NDArray[Any] | None]:
     """The lowest value, and the rest in as few bytes as will do; none if all are equal."""
@@ -141,8 +141,6 @@ def _narrowed(
     lowest, highest = (int(column.min()), int(column.max())) if len(column) else (0, 0)
     if lowest == highest:
         return lowest, None
-    narrow = np.min_scalar_type(highest - lowest)
-    if narrow.itemsize < dtype.itemsize:
-        column = column.astype(narrow)
-        column -= narrow.type(lowest % (1 << 8 * narrow.itemsize))
+    if np.min_scalar_type(highest - lowest).itemsize < dtype.itemsize:
+        column = narrowed(column, lowest, highest)
     return lowest, column if rows is None else column.take(rows)

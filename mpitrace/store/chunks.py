@@ -142,14 +142,14 @@ class TableReader:
         return cls(rows, dtype, place.rows, lambda _: inflated(chunk, dtype, place.rows))
 
     def read(self, first: int, stop: int) -> Table:
+        """For rows that are whole 8-byte words, as events are."""
         rows = np.empty(max(min(stop, self.rows) - first, 0), self.dtype)
-        size = 4 if self.dtype.itemsize % 8 else 8
         for place, planes in self._parts(first, stop):
             # Moving bytes into words first, and words into rows second, stays in the CPU's cache.
-            words = np.zeros((len(planes) // size, planes.shape[1]), f"u{size}")
+            words = np.zeros((len(planes) // 8, planes.shape[1]), np.uint64)
             used = planes.max(axis=1).tolist()
             for word, column in enumerate(words):
-                fill(column, planes, used, size * word)
+                fill(column, planes, used, 8 * word)
             rows[place].view(words.dtype).reshape(-1, len(words))[:] = words.T
         return rows
 

@@ -45,8 +45,7 @@ def shared_ns(marking: Marking, sharing: Sharing) -> Floats:
 
 
 def _samples(activity: Activity, counter: Counter) -> Integers:
-    names = activity.roster.names
-    number = names.index(counter.value) if counter.value in names else ABSENT
+    number = activity.roster.number_of(counter.value)
     return activity.by_track(activity.of_kind(Kind.SAMPLE) & (activity.name == number))
 
 
