@@ -12,7 +12,7 @@ import numpy as np
 from mpitrace.align.operations import PART
 from mpitrace.align.plan import Plan
 from mpitrace.align.routing import bucket_of_members
-from mpitrace.events import end_ns
+from mpitrace.events import Integers, end_ns
 from mpitrace.frames import Frame
 from mpitrace.grouping import group_ids, ordinals, positions_of, rows_by_group
 from mpitrace.layout import ABSENT, Flag, Operation
@@ -28,41 +28,49 @@ class Group(NamedTuple):
     members: list[Stored]
 
 
-def nccl_kernels(plan: Plan, operations: Frame, calls: Frame) -> Iterator[tuple[int, Frame]]:
+def nccl_kernels(plan: Plan, kernels: Frame, calls: Frame) -> Iterator[tuple[int, Frame]]:
     """One process's kernels by group. They come with `launch_ns` and `launch_track`."""
-    calls = calls.compress((calls["variant"] >= Operation.BARRIER) & (calls["detail"] != ABSENT))
-    operations["turn"] = operations["tag"].astype(np.int64)
-    if len(calls):
-        _describe_from_calls(operations, calls)
-        groups = plan.nccl_group_of_communicator[operations["communicator"]]
-    else:
-        groups = plan.nccl_group_of_shape[operations["communicator"]]
-        unnamed = operations["flags"] & Flag.NCCL == 0
-        everyone = plan.named("AllReduce|AllGather|ReduceScatter")[operations["name"]]
-        by_name = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
-        operations["variant"][unnamed] = by_name[unnamed]
-    chosen = operations["variant"] >= Operation.BARRIER
-    operations, groups = operations.only(*PART.names or ()).compress(chosen), groups[chosen]
+    kernels["turn"] = kernels["tag"].astype(np.int64)
+    groups = plan.nccl_group_of_shape[kernels["communicator"]]
+    unnamed = kernels["flags"] & Flag.NCCL == 0
+    everyone = plan.named("AllReduce|AllGather|ReduceScatter")[kernels["name"]]
+    by_name = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
+    kernels["variant"][unnamed] = by_name[unnamed]
+
+    is_collective = (calls["variant"] >= Operation.BARRIER) & (calls["detail"] != ABSENT)
+    collectives = calls.compress(is_collective)
+    at = positions_of(_launching_calls(kernels, calls), np.flatnonzero(is_collective))
+    rows, at = np.flatnonzero(at != ABSENT), at[at != ABSENT]
+    call = collectives.take(at)
+    # A root is numbered within its communicator, so rooted calls count as plain collectives.
+    everyone = (call["variant"] == Operation.ALL_TO_ALL) & (call["bytes"] != 0)
+    kernels["variant"][rows] = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
+    kernels["bytes"][rows] = call["bytes"]
+    kernels["turn"][rows] = ordinals(*group_ids(collectives["detail"]))[at]
+    groups[rows] = plan.nccl_group_of_communicator[call["detail"]]
+
+    chosen = kernels["variant"] >= Operation.BARRIER
+    kernels, groups = kernels.only(*PART.names or ()).compress(chosen), groups[chosen]
     for rows in rows_by_group(*group_ids(groups)):
-        yield int(groups[rows[0]]), operations.take(rows)
+        yield int(groups[rows[0]]), kernels.take(rows)
 
 
-def _describe_from_calls(operations: Frame, nccl: Frame) -> None:
-    """A kernel that was launched inside an NCCL call is that call's."""
-    operations["variant"][:] = Operation.NONE
-    launched_ns, turns = operations["launch_ns"], ordinals(*group_ids(nccl["detail"]))
-    for own in rows_by_group(*group_ids(nccl["track"])):
-        latest = own[np.searchsorted(nccl["start_ns"][own], launched_ns, "right") - 1]
-        call = nccl.take(latest)
-        inside = (call["track"] == operations["launch_track"]) & (call["start_ns"] <= launched_ns)
-        inside &= launched_ns < end_ns(call)
-        call = call.compress(inside)
-        # A root is numbered within its communicator, so rooted calls count as plain collectives.
-        everyone = (call["variant"] == Operation.ALL_TO_ALL) & (call["bytes"] != 0)
-        variants = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
-        operations["variant"][inside], operations["bytes"][inside] = variants, call["bytes"]
-        operations["communicator"][inside] = call["detail"]
-        operations["turn"][inside] = turns[latest[inside]]
+def _launching_calls(kernels: Frame, calls: Frame) -> Integers:
+    """For each kernel, a call whose operation it surely holds, or ABSENT.
+
+    NCCL launches inside the call itself, or for a whole group inside ncclGroupEnd; a group's only
+    kernel holds its last operation. Graphs and non-blocking communicators launch outside any call.
+    """
+    found = np.full(len(kernels), ABSENT)
+    for own in rows_by_group(*group_ids(calls["track"])):
+        rows = np.flatnonzero(kernels["launch_track"] == calls["track"][own[0]])
+        launched_ns, on_thread = kernels["launch_ns"][rows], calls.take(own)
+        latest = np.searchsorted(on_thread["start_ns"], launched_ns, "right") - 1
+        inside = (latest >= 0) & (launched_ns < end_ns(on_thread)[latest])
+        last_operations = np.maximum.accumulate(np.where(on_thread["variant"], own, ABSENT))
+        found[rows[inside]] = last_operations[latest[inside]]
+    ids, count = group_ids(found)
+    return np.where(np.bincount(ids, minlength=count)[ids] == 1, found, ABSENT)
 
 
 def pair_group(shared: tuple[Shelf, int], group: Group) -> tuple[list[Scattered], int]:

@@ -87,6 +87,56 @@ def test_recorded_nccl_calls_pair_their_kernels_by_communicator(tmp_path):
     ]
 
 
+def grouped_calls(rank, start, communicators, end):
+    """A group's calls only queue; ncclGroupEnd launches a kernel for each communicator."""
+    rank.range("ncclGroupStart", start, start + 5, flags=Flag.NCCL)
+    for at, name in enumerate(communicators, 1):
+        number = rank.builder.communicators[Communicator(id=f"nccl:{name}", members=())]
+        call = {"flags": Flag.NCCL, "variant": Operation.ALL_TO_ALL, "detail": number, "size": 64}
+        rank.range("ncclAllReduce", start + 10 * at, start + 10 * at + 5, **call)
+    rank.range("ncclGroupEnd", start + 100, start + 190, flags=Flag.NCCL)
+    for at in range(len(set(communicators))):
+        launch = start + 110 + 20 * at, start + 120 + 20 * at
+        where = {"gpu": rank.process.rank, "stream": at, "launch": launch}
+        rank.kernel("ncclDevKernel_AllReduce_Sum_f32", start + 200, end, **where)
+
+
+def test_kernel_that_ncclgroupend_launches_is_paired_by_its_calls_communicator(tmp_path):
+    ranks = [Rank(rank, 4) for rank in range(4)]
+    for number, rank in enumerate(ranks):
+        grouped_calls(rank, MS * number, [number // 2] * 3, MS * (number | 1) + 900)
+    waits = mpitrace.load(write_run(tmp_path, ranks)).summary("wait")
+    assert [(row["rank"], row["for_rank"], row["total_ns"]) for row in waits] == [
+        (0, 1, MS),
+        (2, 3, MS),
+    ]
+
+
+def test_kernels_of_a_group_on_two_communicators_are_counted_as_unpaired(tmp_path):
+    ranks = [Rank(rank, 4) for rank in range(4)]
+    for number, rank in enumerate(ranks):
+        pair = number // 2
+        for start in (0, MS * (1 + pair)):  # Each pair keeps its own pace.
+            grouped_calls(rank, start, [pair, pair + 2], start + 900)
+    run = mpitrace.load(write_run(tmp_path, ranks)).run
+    assert run.collectives == 0
+    assert "16 NCCL kernels were not paired" in run.notices[0].text
+
+
+def test_nccl_kernels_that_a_graph_launches_are_paired_by_order(tmp_path):
+    ranks = [Rank(rank, 2) for rank in range(2)]
+    for number, rank in enumerate(ranks):
+        grouped_calls(rank, 0, [0], 900)
+        for start in (10 * MS, 20 * MS):
+            where = {"gpu": number, "launch": (start, start + 10)}
+            rank.kernel(
+                "ncclDevKernel_AllReduce", start + 20 + MS * number, start + 2 * MS, **where
+            )
+    trace = mpitrace.load(write_run(tmp_path, ranks))
+    assert trace.run.collectives == 3
+    assert [(row["rank"], row["total_ns"]) for row in trace.summary("wait")] == [(0, 2 * MS)]
+
+
 def test_dlrm_collectives_are_paired_and_its_agreeing_clocks_are_kept(test_data):
     trace = mpitrace.load(test_data / "kineto" / "dlrm")
     assert trace.run.collectives == 8

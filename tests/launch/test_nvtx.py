@@ -72,8 +72,10 @@ NCCL_CALLS = """
     nccl.ncclAllReduce(None, None, count, float32, total, None, None)
     nccl.ncclReduce(None, None, count, float64, total, 5, None, None)
     nccl.ncclBroadcast(None, None, count, float32, 2, None, None)
+    nccl.ncclGroupStart()
     nccl.ncclSend(None, count, float64, 3, None, None)
     nccl.ncclRecv(None, count, float32, 1, None, None)
+    nccl.ncclGroupEnd()
 """
 
 
@@ -91,6 +93,8 @@ def test_calls_of_real_nccl_have_their_size_and_peer(tmp_path):
         ("ncclSend", 8000, 3, Operation.SEND),
         ("ncclRecv", 4000, 1, Operation.RECEIVE),
     ]
+    # A group's kernels are launched within this range.
+    assert rank.names(Kind.RANGE)[-1] == "ncclGroupEnd"
 
 
 def test_hook_in_real_cupy_follows_allocations(tmp_path):
