@@ -15,3 +15,12 @@ class NewerFormatError(MpitraceError):
 
 class NoTraceError(MpitraceError):
     """Nothing among the inputs holds a trace, though a merged file may lie beside them."""
+
+
+def no_scratch(cause: OSError) -> MpitraceError:
+    import tempfile  # Every traced rank imports this module.
+
+    return MpitraceError(
+        f"cannot write to {tempfile.gettempdir()}: {cause.strerror}; "
+        "set TMPDIR to a directory with more room"
+    )

@@ -58,6 +58,11 @@ class Process(Struct, kw_only=True):
     windows: list[tuple[int, int]] | None = None
 
 
+def unix_span_ns(process: Process) -> tuple[int, int]:
+    """Its start and end by its host's wall clock, before any alignment."""
+    return process.start_ns + process.wall_offset_ns, process.end_ns + process.wall_offset_ns
+
+
 def clock_domains(processes: list[Process]) -> list[int]:
     """For each process, the number of its clock, counting from 0 in order of first use."""
     numbers: dict[str | int, int] = {}

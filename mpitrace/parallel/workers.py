@@ -23,7 +23,7 @@ import loky
 import numpy as np
 
 from mpitrace import progress
-from mpitrace.errors import MpitraceError
+from mpitrace.errors import MpitraceError, no_scratch
 from mpitrace.parallel.shelves import Shelf
 
 Shared = TypeVar("Shared")
@@ -125,10 +125,7 @@ def working(count: int | None, beside: Path | None = None) -> Iterator[Workers]:
     except OSError as error:
         if beside:
             raise
-        raise MpitraceError(
-            f"cannot write to {tempfile.gettempdir()}: {error.strerror}; "
-            "set TMPDIR to a directory with more room"
-        ) from error
+        raise no_scratch(error) from error
 
 
 @contextmanager

@@ -8,7 +8,8 @@ from mpitrace.events import RECORDED_EVENT, Table, end_ns
 from mpitrace.grouping import Numbering
 from mpitrace.layout import ABSENT, Flag, Kind, Loss
 from mpitrace.model import Communicator, Definitions, Gpu, Process, Recording, Shape, Track
-from mpitrace.readers.sorting import EventSorter, Stored, stored
+from mpitrace.readers.scratch import KeptPieces
+from mpitrace.readers.sorting import EventSorter
 
 #: Beyond the year 2100 as Unix time, or longer than a year.
 LATEST_NS, LONGEST_NS = 4_102_444_800 * 10**9, 366 * 86_400 * 10**9
@@ -72,11 +73,11 @@ class RecordingBuilder:
             duration_ns = max(self._latest_ns - start_ns, 0)
             self.add(kind, name, track, start_ns, duration_ns, flags=Flag.UNFINISHED)
         self._pack()
-        pieces: list[Stored] = []
-        for events in self._sorter.pieces():
-            if not pieces:
+        pieces = KeptPieces()
+        for number, events in enumerate(self._sorter.pieces()):
+            if not number:
                 process.start_ns, process.end_ns = int(events["start_ns"][0]), self._latest_ns
-            pieces.append(stored(events))
+            pieces.add(events)
         if self.impossible_times:
             process.lost[Loss.IMPOSSIBLE_TIME.name.lower()] = self.impossible_times
             process.complete = False
@@ -87,7 +88,7 @@ class RecordingBuilder:
             shapes=list(self.shapes),
             communicators=list(self.communicators),
         )
-        return Recording(path, process, definitions, lambda: (read() for read in pieces))
+        return Recording(path, process, definitions, pieces)
 
     def _pack(self) -> None:
         self.add_table(np.array(self._rows, RECORDED_EVENT))

@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import IO
 
 from mpitrace.errors import MpitraceError
-from mpitrace.events import Table
 from mpitrace.model import Recording
-from mpitrace.readers.sorting import Stored, stored
+from mpitrace.readers.scratch import KeptPieces
 
 
 def read_otf2(anchor: Path, shown: Path) -> list[Recording]:
@@ -49,20 +48,16 @@ def read_otf2(anchor: Path, shown: Path) -> list[Recording]:
 
 
 def _received(pipe: IO[bytes], shown: Path) -> Iterator[Recording]:
-    pieces: list[Stored] = []
+    pieces = KeptPieces()
     while (message := pickle.load(pipe)) is not None:
         if isinstance(message, str):
             raise MpitraceError(f"{shown} {message}")
         if isinstance(message, tuple):
             process, definitions = message
-            yield Recording(shown, process, definitions, partial(_read_all, pieces))
-            pieces = []
+            yield Recording(shown, process, definitions, pieces)
+            pieces = KeptPieces()
         else:
-            pieces.append(stored(message))
-
-
-def _read_all(pieces: list[Stored]) -> Iterator[Table]:
-    return (read() for read in pieces)
+            pieces.add(message)
 
 
 def _serve() -> None:

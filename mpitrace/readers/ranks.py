@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mpitrace.errors import MpitraceError
-from mpitrace.model import MAX_RANKS, Notice, Recording
+from mpitrace.model import MAX_RANKS, Notice, Recording, unix_span_ns
 
 #: The user's choice of rank, by file.
 RankOf = Mapping[Path, int]
@@ -115,11 +115,11 @@ def _simultaneous_repeats(recordings: list[Recording]) -> list[tuple[Recording, 
     earlier: dict[int | None, list[Recording]] = defaultdict(list)
     repeats = []
     for recording in recordings:
-        start, end = _unix_span(recording)
+        start, end = unix_span_ns(recording.process)
         for other in earlier[recording.process.rank]:
-            other_start, other_end = _unix_span(other)
-            # Without a date, as in older OTF2, all runs begin at 0.
-            archives = not (other.process.has_memsets or recording.process.has_memsets)
+            other_start, other_end = unix_span_ns(other.process)
+            # An OTF2 archive is a whole run, and without a date every one begins at 0.
+            archives = _is_otf2(other) and _is_otf2(recording)
             if start <= other_end and other_start <= end and not archives:
                 repeats.append((other, recording))
                 break
@@ -127,9 +127,8 @@ def _simultaneous_repeats(recordings: list[Recording]) -> list[tuple[Recording, 
     return repeats
 
 
-def _unix_span(recording: Recording) -> tuple[int, int]:
-    process = recording.process
-    return process.start_ns + process.wall_offset_ns, process.end_ns + process.wall_offset_ns
+def _is_otf2(recording: Recording) -> bool:
+    return recording.path.name.endswith((".otf2", ".otf2.gz"))
 
 
 def _one_process_each(recordings: list[Recording], ranks: list[int | None]) -> bool:

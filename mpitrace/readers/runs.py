@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from mpitrace.errors import MpitraceError
-from mpitrace.model import Notice, Recording
+from mpitrace.model import Notice, Recording, unix_span_ns
 from mpitrace.readers.ranks import RankOf, give_ranks, settle_conflicts, take_chosen
 from mpitrace.units import counted
 
@@ -64,7 +64,7 @@ def _start_undated_with_the_rest(recordings: list[Recording]) -> None:
     for recording in recordings:
         process = recording.process
         if process.timed and (process.token or recording.definitions.names):
-            dated.append(process.start_ns + process.wall_offset_ns)
+            dated.append(unix_span_ns(process)[0])
         else:
             undated.append(process)
     for process in undated if dated else ():
@@ -75,7 +75,7 @@ def _runs(recordings: list[Recording]) -> list[FoundRun]:
     by_job: dict[tuple[str | None, int | None], list[FoundRun]] = defaultdict(list)
     for recording in recordings:
         process = recording.process
-        start, end = (ns + process.wall_offset_ns for ns in (process.start_ns, process.end_ns))
+        start, end = unix_span_ns(process)
         ranks = {process.rank} if process.role == "rank" else set()
         by_job[process.job, process.world_size].append(FoundRun(start, end, [recording], ranks))
     runs = []

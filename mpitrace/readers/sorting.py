@@ -1,71 +1,24 @@
 """Sorts any number of events by start in bounded memory, through a temporary file."""
 
-import os
-import tempfile
-import weakref
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
-from mpitrace.errors import MpitraceError
 from mpitrace.events import RECORDED_EVENT, Integers, Table, joined
+from mpitrace.readers.scratch import Scratch
 
-#: Events that are sorted at once, and the most that a finished recording keeps in memory.
-RUN_ROWS, RESIDENT_ROWS = 1 << 19, 1 << 14
+#: Events that are sorted at once.
+RUN_ROWS = 1 << 19
 #: One start in this many is remembered, to find a time in a run without reading it.
 INDEX_STEP = 256
-
-#: Reads events that have been put aside.
-Stored = Callable[[], Table]
-
-
-class _Scratch:
-    """One file for all live recordings, since a job can have more ranks than we may open files."""
-
-    _shared: Callable[[], "_Scratch | None"] = staticmethod(lambda: None)
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="mpitrace-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    @classmethod
-    def holding(cls, events: Table) -> tuple["_Scratch", int]:
-        """Appends the events, and tells where."""
-        try:
-            scratch = cls._shared() or cls()
-            cls._shared = weakref.ref(scratch)
-            offset = scratch._file.tell()
-            scratch._file.write(events.view(np.uint8).data)
-            scratch._file.flush()
-        except OSError as error:
-            raise MpitraceError(
-                f"cannot write to {tempfile.gettempdir()}: {error.strerror}; "
-                "set TMPDIR to a directory with more room"
-            ) from error
-        return scratch, offset
-
-    def read(self, offset: int, first: int, stop: int) -> Table:
-        events = np.empty(stop - first, RECORDED_EVENT)
-        os.preadv(
-            self._file.fileno(), [events.view(np.uint8).data], offset + first * events.itemsize
-        )
-        return events
-
-
-def stored(events: Table) -> Stored:
-    if len(events) <= RESIDENT_ROWS:
-        return lambda: events
-    scratch, offset = _Scratch.holding(events)
-    return partial(scratch.read, offset, 0, len(events))
 
 
 class _Run:
     def __init__(self, events: Table) -> None:
         self.index: Integers = events["start_ns"][::INDEX_STEP].copy()
         self._rows = len(events)
-        self._scratch, self._offset = _Scratch.holding(events)
+        self._scratch, self._offset = Scratch.holding(events)
 
     def starting(self, from_ns: int, before_ns: int) -> Table:
         first, stop = (np.searchsorted(self.index, (from_ns, before_ns)) * INDEX_STEP).tolist()

@@ -59,8 +59,7 @@ class CounterClock:
     def to_ns(self, ticks: Integers) -> Integers:
         if self._ticks is None:
             return ticks
-        converted = _shifted(ticks, self._ticks, self._offsets)
-        return converted
+        return _shifted(ticks, self._ticks, self._offsets)
 
 
 class CuptiClock:

@@ -18,7 +18,7 @@ from mpitrace.readers.spool_samples import SampleFile
 
 #: A megabyte, so that a block stays in the CPU's cache while its fields are worked on.
 BLOCK_ROWS = 1 << 14
-#: The store's chunk, which it then writes without copying.
+#: A whole number of the store's chunks, which it then writes without copying.
 PIECE_ROWS = 1 << 16
 #: A running program can still change this many records at the end of a file.
 OPEN_ROWS = 256

@@ -4,7 +4,7 @@ import json
 import pytest
 
 import mpitrace
-from mpitrace.readers import kineto
+from mpitrace.readers import kineto_json
 from tests.running import mpitrace as command
 from tests.running import succeeded, summary
 
@@ -72,7 +72,7 @@ def test_trace_reads_the_same_however_it_was_saved(save, tmp_path):
 
 @pytest.mark.parametrize("part", [7, 100, 1000])
 def test_parts_may_be_cut_anywhere_even_in_names_that_look_like_json(part, tmp_path, monkeypatch):
-    monkeypatch.setattr(kineto, "PART_CHARACTERS", part)
+    monkeypatch.setattr(kineto_json, "PART_CHARACTERS", part)
     events = [kernel('},{"' * (n % 4), ts=n + 1, inputs=[{"a": 1}, {"b": 2}]) for n in range(200)]
     (tmp_path / "t.json").write_text(document(events, rank=5, after=[{}, {}]))
     kernels = mpitrace.load(tmp_path).kernels
@@ -80,8 +80,8 @@ def test_parts_may_be_cut_anywhere_even_in_names_that_look_like_json(part, tmp_p
 
 
 def test_event_beyond_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(kineto, "PART_CHARACTERS", 100)
-    monkeypatch.setattr(kineto, "MAX_EVENT_CHARACTERS", 1000)
+    monkeypatch.setattr(kineto_json, "PART_CHARACTERS", 100)
+    monkeypatch.setattr(kineto_json, "MAX_EVENT_CHARACTERS", 1000)
     (tmp_path / "t.json").write_text(document([kernel("k" * 10_000)]))
     with pytest.raises(mpitrace.MpitraceError, match="an event of over 1,000 characters"):
         mpitrace.load(tmp_path)

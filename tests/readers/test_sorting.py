@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mpitrace.events import blank_events
-from mpitrace.readers import formats, kineto, sorting
+from mpitrace.readers import formats, kineto_json, scratch, sorting
 from mpitrace.readers.formats import read_recordings
 
 
@@ -24,9 +24,9 @@ def test_spilled_events_come_back_in_a_stable_order(distinct_starts, monkeypatch
 
 def test_memory_does_not_grow_with_a_kineto_file(tmp_path, monkeypatch):
     monkeypatch.setattr(sorting, "RUN_ROWS", 2048)
-    monkeypatch.setattr(sorting, "RESIDENT_ROWS", 0)
+    monkeypatch.setattr(scratch, "RESIDENT_ROWS", 0)
     monkeypatch.setattr(sorting, "INDEX_STEP", 32)
-    monkeypatch.setattr(kineto, "PART_CHARACTERS", 1 << 15)
+    monkeypatch.setattr(kineto_json, "PART_CHARACTERS", 1 << 15)
     monkeypatch.setattr(formats, "HEAD_CHARACTERS", 100)
     peaks = []
     for count in (20_000, 60_000):
