@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -23,9 +24,8 @@ class Cost(NamedTuple):
 
 def measure(*command: str | Path) -> Cost:
     started, peaks_kb, over = time.perf_counter(), [0], threading.Event()
-    process = subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    )
+    errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True)
 
     def sample() -> None:
         while not over.wait(SAMPLE_SECONDS):
@@ -38,8 +38,10 @@ def measure(*command: str | Path) -> Cost:
     seconds = time.perf_counter() - started
     over.set()
     sampler.join()
-    if status:
-        raise SystemExit(f"{command} failed")
+    with errors:
+        if status:
+            errors.seek(0)
+            raise SystemExit(f"{command} failed:\n{errors.read()}")
     return Cost(seconds, max(*peaks_kb, usage.ru_maxrss) / 1000, output)
 
 

@@ -78,6 +78,7 @@ def merge_into(
         destination = inputs[0] / MERGED_NAME
         if inputs[1:] or not destination.is_file():
             raise
+        return _unless_choosing(open_merged(destination), run, rank_of)
     return open_merged(destination)
 
 
@@ -91,17 +92,26 @@ def _open_if_merged(path: Path) -> MergedFile | None:
     return MergedFile(file, path) if file_format == "mpitrace merged" else None
 
 
-def given_merged(inputs: list[Path]) -> MergedFile | None:
+def given_merged(inputs: list[Path], run: int | None, rank_of: RankOf) -> MergedFile | None:
     """The merged file that was named, or that is all there is in the named directory."""
-    if len(inputs) > 1:
+    is_file = inputs[0].is_file()
+    if inputs[1:] or (not is_file and list_inputs(inputs)):
         return None
-    if inputs[0].is_file():
-        return _open_if_merged(inputs[0])
-    return None if list_inputs(inputs) else _open_if_merged(inputs[0] / MERGED_NAME)
+    merged = _open_if_merged(inputs[0] if is_file else inputs[0] / MERGED_NAME)
+    return merged and _unless_choosing(merged, run, rank_of)
+
+
+def _unless_choosing(merged: MergedFile, run: int | None, rank_of: RankOf) -> MergedFile:
+    if run not in (None, 1) or rank_of:
+        raise MpitraceError(
+            f"{merged.path} holds one run whose ranks are settled; "
+            "to choose a run or a rank, name the files that it was made from"
+        )
+    return merged
 
 
 def already_merged(inputs: list[Path], run: int | None, rank_of: RankOf) -> MergedFile | None:
-    if merged := given_merged(inputs):
+    if merged := given_merged(inputs, run, rank_of):
         return merged
     merged = _open_if_merged(output_directory(inputs, None) / MERGED_NAME)
     return (

@@ -83,10 +83,15 @@ def cut(rows: range, size: int) -> list[range]:
     return list(map(range, edges, edges[1:])) if rows else []
 
 
+def first_and_last_process(offsets: Integers, rows: range) -> tuple[int, int]:
+    low, high = (np.searchsorted(offsets, [rows[0], rows[-1]], "right") - 1).tolist()
+    return low, high
+
+
 def read_batch(merged: MergedFile, table: TableName, rows: range, *fields: str) -> Frame:
     """Some fields, or all, of one or more rows of the whole table, with the `process` of each."""
     offsets = merged.offsets(table)
-    low, high = (np.searchsorted(offsets, [rows[0], rows[-1]], "right") - 1).tolist()
+    low, high = first_and_last_process(offsets, rows)
     batch = merged.frame(table, rows.start, rows.stop, *fields)
     counts = np.diff(offsets[low : high + 2].clip(rows.start, rows.stop))
     batch["process"] = np.repeat(np.arange(low, high + 1, dtype=np.int32), counts)

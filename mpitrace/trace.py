@@ -15,11 +15,7 @@ from mpitrace.errors import MpitraceError, UnrelatedFileError
 from mpitrace.events import Mask, Table
 from mpitrace.layout import Kind
 from mpitrace.model import Gpu, Process, Run
-from mpitrace.opening import (
-    already_merged,
-    given_merged,
-    merge_into,
-)
+from mpitrace.opening import already_merged, given_merged, merge_into
 from mpitrace.quantities import LIMIT
 from mpitrace.readers.ranks import RankOf
 from mpitrace.scope import Scope
@@ -154,15 +150,12 @@ class Trace:
         """
         from mpitrace.viz.report import DEFAULT_MAX_BYTES, Timeline
 
-        window_ns = self._selection.window_ns
-        if self._selection.stage is not None:
-            window_ns = self._locate(events=False).first_to_last_ns
         return Timeline(
             self._merged,
             redact=redact,
             max_bytes=DEFAULT_MAX_BYTES if max_bytes is None else max_bytes,
             ranks=self._selection.ranks,
-            window_ns=window_ns,
+            window_ns=self._window_ns,
             workers=self._workers,
         )
 
@@ -178,9 +171,7 @@ class Trace:
         if to not in writers:
             raise MpitraceError(f"cannot export to {to!r}; choose from {', '.join(writers)}")
         _refuse_to_overwrite_a_trace(Path(output))
-        selection = self._selection
-        if selection.stage is not None:
-            selection = replace(selection, window_ns=self._locate(events=False).first_to_last_ns)
+        selection = replace(self._selection, window_ns=self._window_ns)
         return writers[to](Scope(self._merged, selection), Path(output))
 
     @cached_property
@@ -195,6 +186,13 @@ class Trace:
     @cached_property
     def _chosen(self) -> Mask | None:
         return None if self._selection == EVERYTHING else self._locate(events=True).events
+
+    @cached_property
+    def _window_ns(self) -> tuple[int, int] | None:
+        """A page or an export of a stage has all from its first start to its last end."""
+        if self._selection.stage is None:
+            return self._selection.window_ns
+        return self._locate(events=False).first_to_last_ns
 
     def _locate(self, events: bool) -> "Located":
         from mpitrace.analysis.locating import locate
@@ -238,7 +236,7 @@ def merge(
 ) -> Trace:
     """Like `load`, but keeps the result as merged.h5 in `output`, by default beside the inputs."""
     inputs = _as_paths(paths)
-    if merged := given_merged(inputs):
+    if merged := given_merged(inputs, run, _by_path(rank_of)):
         return Trace(merged, workers)
     directory = None if output is None else Path(output)
     return Trace(merge_into(inputs, run, _by_path(rank_of), directory, workers), workers)

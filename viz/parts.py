@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.frames import Frame
-from mpitrace.scope import START_FIELDS, Scope, cut, read_batch
+from mpitrace.scope import START_FIELDS, Scope, cut, first_and_last_process, read_batch
 from mpitrace.store.merged_file import TableName
 from mpitrace.viz.blocks import Cutoff
 
@@ -92,7 +92,7 @@ def batches_of(part: Part, scope: Scope, cutoff: Cutoff) -> Batches:
     offsets = scope.merged.offsets(table)
     last_process = last_start_ns = -1
     for some in cut(rows, BATCH_ROWS):
-        low, high = (np.searchsorted(offsets, [some[0], some[-1]], "right") - 1).tolist()
+        low, high = first_and_last_process(offsets, some)
         from_ns = last_start_ns if low == high == last_process else 0
         is_exact = cutoff.keeps(low, from_ns)
         fields = _OVERVIEW_FIELDS.get(table, ()) + _EXACT_FIELDS[table] * is_exact

@@ -141,13 +141,14 @@ def _absent_keys(whole: Whole) -> list[str]:
     sources = {source for process in whole.merged.processes for source in process.sources}
     totals = whole.figures[TOTALS]
     unsized = totals["unsized"][totals["kind"] == Kind.COPY].any()
-    absent = ["messages", "message_bytes", "mean_message_bytes", "reductions"] * (
-        "mpi" not in sources
-    )
-    absent += ["htod_bytes", "dtoh_bytes"] * bool(unsized)
-    return absent + [key for key in _HELD if key[:4] in ("gpu_", "htod", "dtoh")] * (
-        "cuda" not in sources
-    )
+    absent = []
+    if "mpi" not in sources:
+        absent += ["messages", "message_bytes", "mean_message_bytes", "reductions"]
+    if unsized:
+        absent += ["htod_bytes", "dtoh_bytes"]
+    if "cuda" not in sources or not whole.merged.definitions.gpus:
+        absent += ["gpu_ns", "htod_copies", "htod_bytes", "dtoh_copies", "dtoh_bytes"]
+    return absent
 
 
 def _outermost(activity: Activity, rows: Integers) -> Integers:

@@ -171,12 +171,31 @@ def test_rank_missing_from_one_run_is_not_borrowed_from_the_next(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", [[], ["merge"], ["summary", ".", "--by", "x"], ["-o", "x"], ["--x", "true"]]
+    ("arguments", "opening"),
+    [
+        ([], "usage: mpitrace"),
+        (["merge"], "mpitrace merge: error: the following arguments are required: PATH"),
+        (["summary", ".", "--by", "x"], "mpitrace summary: error: argument --by: invalid choice"),
+        (["-o", "x"], "mpitrace record: error: name the program to run"),
+        (["--x", "true"], "mpitrace record: error: unrecognized arguments: --x"),
+    ],
 )
-def test_wrong_usage_exits_with_2(arguments, tmp_path):
+def test_wrong_usage_exits_with_2(arguments, opening, tmp_path):
     result = command(*arguments, cwd=tmp_path)
     assert result.returncode == 2
+    assert result.stderr.startswith(opening)
     assert "--help" in result.stderr
+
+
+def test_chosen_ranks_that_the_trace_lacks_are_named(out):
+    result = succeeded(command("summary", out, "--ranks", "1,8-9"))
+    assert result.stderr == "mpitrace: note: this trace lacks ranks 8-9\n"
+
+
+@pytest.mark.parametrize("choice", [["--run", "2"], ["--rank-of", "a.log=1"]])
+def test_merged_file_has_no_run_or_rank_to_choose(choice, out):
+    mpitrace.merge(out)
+    assert "merged.h5 holds one run" in refusal("summary", out / "merged.h5", *choice)
 
 
 @pytest.mark.parametrize("name", ["merge", "analyze"])
