@@ -1,4 +1,4 @@
-"""The part of a merged trace that a page or an export covers."""
+"""The part of a merged trace that a table, a page or an export covers."""
 
 from bisect import bisect_left
 from dataclasses import replace
@@ -36,6 +36,9 @@ class Scope:
         self.end_ns = min(before_ns, run_ns)
         self.span_ns = self.end_ns - self.start_ns
         self.is_window = self.span_ns < run_ns
+
+    def holds(self, times: Integers) -> Mask:
+        return self.overlaps(times, times)
 
     def overlaps(self, starts: Integers, ends: Integers) -> Mask:
         inside: Mask = (starts < self.before_ns) & (ends >= self.start_ns)

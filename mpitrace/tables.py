@@ -8,35 +8,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.analysis.views import gpu_labels
-from mpitrace.events import MERGED_EVENT, Columns, Integers, Mask, Table
+from mpitrace.events import MERGED_EVENT, MESSAGE, Columns, Integers, Mask, Table
 from mpitrace.frames import Frame
 from mpitrace.layout import ABSENT, Direction, Flag, Kind
 from mpitrace.model import Shape
-from mpitrace.scope import cut, read_batch
+from mpitrace.scope import Scope, read_batch
 from mpitrace.store.merged_file import MergedFile
 
 BATCH_ROWS = 1 << 16
 
 
-def event_table(merged: MergedFile, kind: Kind, chosen: Mask | None) -> Table:
-    """The events of one kind, by rank and then by start; `chosen` is by row of the whole table."""
-    parts = [no_events()]
-    for rows in cut(range(merged.offsets("events")[-1]), BATCH_ROWS):
+def event_table(scope: Scope, kind: Kind, in_stage: Mask | None) -> Table:
+    """The events of one kind, by rank and then by start; `in_stage` is by row of all events."""
+    merged, parts = scope.merged, [no_events()]
+    for rows in scope.batches("events", BATCH_ROWS, from_start=False):
         events = read_batch(merged, "events", rows)
-        wanted = events["kind"] == kind
-        if chosen is not None:
-            wanted &= chosen[rows.start : rows.stop]
+        wanted = (events["kind"] == kind) & scope.holds(events["start_ns"])
+        if in_stage is not None:
+            wanted &= in_stage[rows.start : rows.stop]
         parts.append(with_launches(merged, rows, events, wanted))
     return Naming(merged).events(kind, Frame.joined(parts))
 
 
-def message_table(merged: MergedFile, chosen: Mask | None) -> Table:
-    """Every matched message, by sender and then by time."""
-    messages = merged.frame("messages", 0, int(merged.offsets("messages")[-1]))
-    if chosen is not None:
-        first_rows = merged.offsets("events")[messages["sender"]]
-        messages = messages.compress(chosen[first_rows + messages["send_row"]])
-    return Naming(merged).messages(messages)
+def message_table(scope: Scope, in_stage: Mask | None) -> Table:
+    """The matched messages, by sender and then by time."""
+    merged, parts = scope.merged, [Frame.empty(MESSAGE)]
+    for rows in scope.batches("messages", BATCH_ROWS, from_start=False):
+        messages = merged.frame("messages", rows.start, rows.stop)
+        wanted = scope.holds(messages["send_ns"])
+        if in_stage is not None:
+            wanted &= in_stage[merged.offsets("events")[messages["sender"]] + messages["send_row"]]
+        parts.append(messages.compress(wanted))
+    return Naming(merged).messages(Frame.joined(parts))
 
 
 def no_events() -> Frame:

@@ -88,35 +88,35 @@ class Trace:
 
     @cached_property
     def kernels(self) -> Table:
-        return event_table(self._merged, Kind.KERNEL, self._chosen)
+        return self._events(Kind.KERNEL)
 
     @cached_property
     def copies(self) -> Table:
-        return event_table(self._merged, Kind.COPY, self._chosen)
+        return self._events(Kind.COPY)
 
     @cached_property
     def memsets(self) -> Table:
-        return event_table(self._merged, Kind.MEMSET, self._chosen)
+        return self._events(Kind.MEMSET)
 
     @cached_property
     def api_calls(self) -> Table:
-        return event_table(self._merged, Kind.API, self._chosen)
+        return self._events(Kind.API)
 
     @cached_property
     def mpi_calls(self) -> Table:
-        return event_table(self._merged, Kind.MPI, self._chosen)
+        return self._events(Kind.MPI)
 
     @cached_property
     def ranges(self) -> Table:
-        return event_table(self._merged, Kind.RANGE, self._chosen)
+        return self._events(Kind.RANGE)
 
     @cached_property
     def samples(self) -> Table:
-        return event_table(self._merged, Kind.SAMPLE, self._chosen)
+        return self._events(Kind.SAMPLE)
 
     @cached_property
     def messages(self) -> Table:
-        return message_table(self._merged, self._chosen)
+        return message_table(Scope(self._merged, self._selection), self._in_stage)
 
     def summary(self, by: str | None = None, *, sort: str | None = None) -> list[Row]:
         """The rows that `mpitrace summary --by … --format json` prints.
@@ -183,9 +183,12 @@ class Trace:
         with working(self._workers) as workers:
             return Analysis(self._merged, self._selection, workers).tables()
 
+    def _events(self, kind: Kind) -> Table:
+        return event_table(Scope(self._merged, self._selection), kind, self._in_stage)
+
     @cached_property
-    def _chosen(self) -> Mask | None:
-        return None if self._selection == EVERYTHING else self._locate(events=True).events
+    def _in_stage(self) -> Mask | None:
+        return None if self._selection.stage is None else self._locate(events=True).events
 
     @cached_property
     def _window_ns(self) -> tuple[int, int] | None:

@@ -62,8 +62,7 @@ def write_csv(scope: Scope, directory: Path, workers: int | None = None) -> list
 def _format_batch(shared: tuple[Scope, Naming], task: tuple[TableName, range]) -> dict[str, bytes]:
     (scope, naming), (table, rows) = shared, task
     batch = read_batch(scope.merged, table, rows)
-    starts = batch[START_FIELDS[table]]
-    inside = (scope.start_ns <= starts) & (starts < scope.before_ns)
+    inside = scope.holds(batch[START_FIELDS[table]])
     if table == "messages":
         return {"messages": _format(naming.messages(batch.compress(inside)))}
     events = with_launches(scope.merged, rows, batch, inside)

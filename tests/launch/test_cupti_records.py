@@ -5,7 +5,6 @@ import json
 import pytest
 
 from mpitrace.layout import Kind
-from mpitrace.tables import event_table
 from tests.double import jobs
 
 
@@ -88,7 +87,7 @@ def test_gpu_work_is_linked_to_the_call_that_launched_it(everything):
 
 
 def test_lazy_loading_is_a_stall(everything):
-    stalls = event_table(everything._merged, Kind.STALL, None)[["name", "duration_ns", "thread"]]
+    stalls = everything._events(Kind.STALL)[["name", "duration_ns", "thread"]]
     assert ("CUDA: loading a kernel", 700, everything.processes[0].pid) in stalls.tolist()
 
 
