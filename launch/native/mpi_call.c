@@ -10,8 +10,9 @@
 #include "mpi_exports.h"
 #include "options.h"
 
-/* About 10 microseconds. Polls further apart have the program's own work between them. */
-enum { LONGEST_POLL_GAP_TICKS = 1 << 15 };
+/* Polls further apart than a spin's have the program's own work between them. A run of polls ends
+ * once it has left out more of that than the analysis bridges (POLL_GAP_NS). */
+enum { LONGEST_SPIN_GAP_US = 1, LONGEST_POLL_LAG_US = 128 };
 
 __thread struct call this_call;
 bool mpi_described;
@@ -145,16 +146,30 @@ static void store_unspooled(struct call *call) {
     spool_publish(call->record, KIND_MPI);
 }
 
+/* Up to twice too many, since counters run at 2 to 4 GHz. */
+static int64_t ticks_of_us(int64_t us) { return us * (clock_is_tsc ? 4000 : 1000); }
+
+/* A spin is in MPI throughout. A poll between pieces of work adds only its own time, so the run's
+ * end lags behind. Interrupts look like work, and would in time break a spin up, did it not catch
+ * up by an eighth of its pace. */
+static void lengthen_run(struct call *call, struct record *run) {
+    int64_t start = call->record->start, end = run->end + (call->end - start);
+    if (start - call->polled_until < ticks_of_us(LONGEST_SPIN_GAP_US))
+        end = run->end + (call->end - call->polled_until) * 9 / 8;
+    __atomic_store_n(&run->end, end < call->end ? end : call->end, __ATOMIC_RELEASE);
+}
+
 /* A loop may poll with several functions in turn. The first record of the run gets all the time,
  * and each function its own count. */
 static void fold_failed_poll(struct call *call) {
     struct record **polls = call->polls, *poll = call->record;
     size_t slots = sizeof call->polls / sizeof *polls, slot = 0;
     bool continues = polls[0] && call->polls_segment == call->spool.file_bytes &&
-                     !journal_gave_up && poll->start - polls[0]->end < LONGEST_POLL_GAP_TICKS;
+                     !journal_gave_up &&
+                     poll->start - polls[0]->end < ticks_of_us(LONGEST_POLL_LAG_US);
     while (continues && slot < slots && polls[slot] && polls[slot]->name != poll->name) slot++;
     if (continues && slot < slots) {
-        finish(call, polls[0]);
+        lengthen_run(call, polls[0]);
         if (polls[slot]) {
             polls[slot]->count++;
             return;
@@ -177,6 +192,7 @@ bool call_store_poll(struct call *call, bool found) {
         store_unspooled(call);
     } else {
         fold_failed_poll(call);
+        call->polled_until = call->end;
         call_end(call);
     }
     return found;

@@ -34,6 +34,7 @@ struct call {
     /* Where the current run of failed polls is counted: one record for each function in it. */
     struct record *polls[4];
     uint64_t polls_segment;
+    int64_t polled_until;
     /* Room for what a call overwrites or ignores. */
     void *scratch;
     size_t scratch_bytes;

@@ -108,9 +108,10 @@ def _place_after(position: Position, last: Table) -> None:
     position.call = recording.definitions.names[last["name"][0]]
     position.duration_ns = recording.process.end_ns - int(end_ns(last)[0])
     # A run of polls is counted in one record for each function, and only the first gets its time.
-    if _POLL.match(position.call) and not last["variant"][0] and last["count"][0] > 1:
+    if _POLL.match(position.call) and not last["variant"][0]:
         polls = _last_polls(recording)
-        if recording.process.end_ns - int(end_ns(polls).max()) < POLL_GAP_NS:
+        several = last["count"][0] > 1 or polls["start_ns"][0] < last["start_ns"][0]
+        if several and recording.process.end_ns - int(end_ns(polls).max()) < POLL_GAP_NS:
             position.state = "polling"
             position.duration_ns = recording.process.end_ns - int(polls["start_ns"][0])
 

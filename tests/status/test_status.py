@@ -122,12 +122,14 @@ def test_wildcard_that_a_free_rank_could_answer_is_no_deadlock(tmp_path):
         if rank == 0: world.Recv(data, MPI.ANY_SOURCE)
         if rank == 1: world.Recv(data, 0)
         while rank == 2: world.Iprobe(0)
+        while rank == 3: world.Iprobe(0); time.sleep(0.001)
     """
-    with hung(tmp_path, 3, source) as out:
-        found = status(out, 3)
+    with hung(tmp_path, 4, source) as out:
+        found = status(out, 4)
     assert [place[:2] for place in places(found)] == [
         ("in_call", "MPI_Recv"),
         ("in_call", "MPI_Recv"),
+        ("polling", "MPI_Iprobe"),
         ("polling", "MPI_Iprobe"),
     ]
     assert found["causes"] == []
