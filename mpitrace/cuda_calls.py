@@ -15,6 +15,7 @@ STARTS_UP = (
     r"^cu(Init|DevicePrimaryCtxRetain|CtxCreate|ModuleLoad|LibraryLoad|Link)|^cudaInitDevice"
 )
 POLLS = r"(?i)^MPI_(\w*probe|Test)"
+ASKS_AFTER_WORK = r"(Event|Stream)Query"
 NCCL_KERNEL = r"^(_Z\d+|void )?[nr]ccl\w*Kernel"
 
 

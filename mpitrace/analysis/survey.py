@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpitrace import cuda_calls
 from mpitrace.analysis.activity import Activity
 from mpitrace.analysis.figures import Figure, Figures, Measured, median, rounded
 from mpitrace.analysis.roster import Roster
@@ -59,7 +60,10 @@ def measure_survey(activity: Activity) -> Measured:
         np.flatnonzero(a.named(name, Kind.MPI) & a.owned)
         for name in ("^MPI_Init(_thread)?$", "^MPI_Finalize$")
     )
-    drawn = a.kind <= int(Kind.STALL)
+    # A thread that only watches, as PyTorch's for NCCL does, may outlast all work.
+    watching = a.named(cuda_calls.ASKS_AFTER_WORK, Kind.API) | a.of_kind(Kind.STALL)
+    watching &= (roster.tracks != roster.main_track[roster.process_of_track]).take(a.track)
+    drawn = (a.kind <= int(Kind.STALL)) & ~watching
     last = np.flatnonzero(drawn & (a.end == a.end.max(where=drawn, initial=0)))[:1]
 
     meets = (a.variant >= int(Operation.BARRIER)) | (a.variant == int(Operation.COMPLETION))
