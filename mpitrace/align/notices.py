@@ -75,7 +75,8 @@ def about_ranks(processes: list[Process]) -> Iterator[Notice]:
             ].append(rank)
         for cause, count in process.lost.items():
             lost[cause].append((rank, count))
-    for notice, ranks in alike.items():
+    # Once a rank has failed, the launcher ends the others with SIGTERM.
+    for notice, ranks in sorted(alike.items(), key=lambda it: it[0].text.endswith("SIGTERM")):
         yield Notice(notice.level, f"{format_ranks(ranks)}: {notice.text}")
     for cause, counts in lost.items():
         yield Notice(

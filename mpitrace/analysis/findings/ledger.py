@@ -31,7 +31,7 @@ class Ledger:
         self._settled_ns = whole.total(WINDOW, "settled_ns")
         self._open = np.ones(len(self.moments), np.bool_)
         self._whole = "the selected time" if whole.is_selection else "the run"
-        if max(self.window_ns, 1) < 0.9 * whole.selected_ns:
+        if max(self.window_ns, 1) < 0.98 * whole.selected_ns:
             self._whole += ", start-up aside"
 
     def claim(self, mark: Mark) -> Claim:

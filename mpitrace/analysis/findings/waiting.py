@@ -31,6 +31,12 @@ LEAST_WAITING = 0.45
 MOSTLY = 0.6
 #: With this many ranks, one that holds up most of them is a straggler, even if through one partner.
 LARGE_JOB = 16
+REORDERING = {
+    Wait.LATE_SENDER: "Send before that work, or give the receiver other work between MPI_Irecv "
+    "and its wait.",
+    Wait.LATE_RECEIVER: "Post the receive early with MPI_Irecv, or send with MPI_Isend and wait "
+    "later.",
+}
 
 
 class WaitFindings:
@@ -70,9 +76,14 @@ class WaitFindings:
         return self._claimed_ns(claim, self._charged, "marks", "rank")
 
     def _call(self, charged_ns: Floats) -> str:
-        return short_name(
-            self._roster.names[np.bincount(self._charged["name"], charged_ns).argmax()]
-        )
+        by_name = np.bincount(self._charged["name"], charged_ns)
+        name = short_name(self._roster.names[by_name.argmax()])
+        return name if by_name.max() >= 0.9 * by_name.sum() else f"{name} and other calls"
+
+    def _busy_ns(self) -> Integers:
+        """By rank. Time in MPI is no work, whether or not it is known what it waited for."""
+        waited_ns = self._figures[BY_RANK]["waited_ns"]
+        return self._ledger.window_ns - np.maximum(self._figures[IN_MPI]["window_ns"], waited_ns)
 
     def _meanwhile(self, claim: Claim) -> str:
         (label, share), *others = self._ledger.doing(claim)
@@ -142,14 +153,15 @@ class WaitFindings:
         else:
             text += f" for {ledger.cost_text(cost_ns)} in {where}; "
             text += f"meanwhile it {self._meanwhile(own)}"
-        advice = {
-            Wait.LATE_SENDER: "Send before that work, or give the receiver other work between "
-            "MPI_Irecv and its wait.",
-            Wait.LATE_RECEIVER: "Post the receive early with MPI_Irecv, or send with MPI_Isend "
-            "and wait later.",
-        }
+        advice, (late_ns, waiter_ns) = REORDERING[kind], self._busy_ns()[[cause, held]]
+        # No order of calls makes up for one rank's having more to do.
+        if late_ns - waiter_ns >= MOSTLY * cost_ns:
+            advice = (
+                f"Rank {late} is busy for {format_ns(late_ns)} and rank {waiter} for "
+                f"{format_ns(waiter_ns)}: move work from the one to the other."
+            )
         ranks = ledger.main_ranks(claim)
-        ledger.charge(kind.name.lower(), mark, claim, cost_ns, ranks, text, advice[kind])
+        ledger.charge(kind.name.lower(), mark, claim, cost_ns, ranks, text, advice)
 
     def _stragglers_or_imbalance(self) -> None:
         ledger, ranks = self._ledger, self._roster.ranks
@@ -167,12 +179,10 @@ class WaitFindings:
             late = sorted(ranks[order[: steps.argmax() + 1]].tolist()) if always else None
             self._stragglers(claim, late)
         else:
-            self._imbalance(claim, waited_ns)
+            self._imbalance(claim)
 
-    def _imbalance(self, claim: Claim, waited_ns: Integers) -> None:
-        ledger = self._ledger
-        # Time in MPI is no work, whether or not it is known what it waited for.
-        busy_ns = ledger.window_ns - np.maximum(self._figures[IN_MPI]["window_ns"], waited_ns)
+    def _imbalance(self, claim: Claim) -> None:
+        ledger, busy_ns = self._ledger, self._busy_ns()
         workers = ~self._coordinates(busy_ns)
         ranks, busy_ns = self._roster.ranks[workers], busy_ns[workers]
         cost_ns = min(self._waited_ns(claim)[workers].mean(), busy_ns.max() - busy_ns.mean())
