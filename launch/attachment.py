@@ -10,8 +10,14 @@ _TAKE_PROGRAMS = ("-launcher", "-bootstrap", "-launcher-exec", "-J", "--job-name
 
 
 def find_program(name: str) -> str | None:
+    """As exec does, this passes over a file that cannot be run, unless there is no other."""
     folders = [""] if "/" in name else os.get_exec_path()
-    return next(filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)), None)
+    found = None
+    for path in filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)):
+        if os.access(path, os.X_OK):
+            return path
+        found = found or path
+    return found
 
 
 def obstacle(command: list[str]) -> str | None:

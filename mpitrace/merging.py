@@ -13,6 +13,7 @@ from mpitrace.align.clocks import align
 from mpitrace.align.pairing import Pairing
 from mpitrace.align.scanning import Scanned, scan_all
 from mpitrace.analysis.report import write_report
+from mpitrace.errors import MpitraceError
 from mpitrace.events import MEMBER, MESSAGE, Integers
 from mpitrace.model import Clock, Notice, Process, Run
 from mpitrace.parallel.workers import Workers, working
@@ -27,12 +28,23 @@ from mpitrace.store.merged_file import Part, write_table
 
 
 def write_merged(
-    paths: list[Path], run: int | None, rank_of: RankOf, destination: Path, count: int | None
+    paths: list[Path],
+    run: int | None,
+    rank_of: RankOf,
+    destination: Path,
+    count: int | None,
+    beside_inputs: bool,
 ) -> None:
     """With `count` workers. Scratch files lie beside the result, where all machines see them."""
     inputs_were = fingerprint(paths, run, rank_of)
     with working(count, destination.parent) as workers:
         inputs = read_inputs(paths, run, rank_of, workers)
+        homes = {recording.path.parent for recording in inputs.recordings}
+        if beside_inputs and inputs.runs > 1 and destination.parent not in homes:
+            raise MpitraceError(
+                f"the chosen run lies in {min(homes)}, and its results would replace another's in "
+                f"{destination.parent}; merge each run by itself, or choose a directory with -o"
+            )
         scanned = scan_all(inputs.recordings, workers)
         told = [*map(left_out, scanned.left_out), *inputs.notices]
         with hdf5.create(destination, "mpitrace merged") as file:

@@ -68,12 +68,12 @@ def merge_into(
     try:
         with keeping, replacing(destination) as temporary:
             try:
-                write_merged(inputs, run, rank_of, temporary, workers)
+                write_merged(inputs, run, rank_of, temporary, workers, not directory)
             except MpitraceError:
                 if before <= set(list_inputs(inputs)):
                     raise
                 # A rank ended meanwhile, and its spool is gone.
-                write_merged(inputs, run, rank_of, temporary, workers)
+                write_merged(inputs, run, rank_of, temporary, workers, not directory)
     except NoTraceError:
         destination = inputs[0] / MERGED_NAME
         if inputs[1:] or not destination.is_file():

@@ -22,6 +22,5 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
-        raise MpitraceError(
-            f"cannot write {path}: {cause}; choose another directory with -o"
-        ) from error
+        advice = "name a file" if path.is_dir() else "choose another directory with -o"
+        raise MpitraceError(f"cannot write {path}: {cause}; {advice}") from error

@@ -93,6 +93,11 @@ class Naming:
                 columns[flag.name.lower()] = events["flags"] & flag != 0
         if kind in (Kind.COPY, Kind.MEMSET, Kind.MPI):
             columns["bytes"] = _figures(events["bytes"])
+        if kind == Kind.RANGE:
+            columns["is_stage"] = events["flags"] & Flag.STAGE != 0
+            columns["flops"] = _figures(
+                np.where(events["flags"] & Flag.FLOPS, events["bytes"], ABSENT)
+            )
         if kind == Kind.MPI:
             columns |= {"peer": _figures(events["peer"]), "tag": _figures(events["tag"])}
             columns["count"] = events["count"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mpitrace.analysis.diff import Side, diff
-from mpitrace.analysis.selection import EVERYTHING, Selection
+from mpitrace.analysis.selection import EVERYTHING, Selection, rank_set
 from mpitrace.analysis.views import VIEWS, default_view, sorted_rows
 from mpitrace.errors import MpitraceError, UnrelatedFileError
 from mpitrace.events import Mask, Table
@@ -21,6 +21,7 @@ from mpitrace.readers.ranks import RankOf
 from mpitrace.scope import Scope
 from mpitrace.store.merged_file import MergedFile, Row
 from mpitrace.tables import event_table, message_table
+from mpitrace.units import counted, format_ns
 
 if TYPE_CHECKING:
     from mpitrace.analysis.locating import Located
@@ -43,10 +44,15 @@ class Trace:
         """Use `load` or `merge` to get one."""
         self._merged, self._workers, self._selection = merged, workers, selection
 
+    def __repr__(self) -> str:
+        run, part = self.run, "" if self._selection == EVERYTHING else "part of "
+        facts = counted(run.ranks, "rank"), counted(run.events, "event"), format_ns(run.duration_ns)
+        return f"<mpitrace.Trace: {part}{', '.join(facts)}>"
+
     def select(
         self,
         *,
-        ranks: Iterable[int] | int | None = None,
+        ranks: Iterable[int] | int | str | None = None,
         window_ns: tuple[float | None, float | None] | None = None,
         stage: str | None = None,
     ) -> "Trace":
@@ -57,7 +63,9 @@ class Trace:
         """
         changes: dict[str, Any] = {} if stage is None else {"stage": stage}
         try:
-            if ranks is not None:
+            if isinstance(ranks, str):
+                changes["ranks"] = rank_set(ranks)
+            elif ranks is not None:
                 changes["ranks"] = frozenset(
                     map(int, ranks if isinstance(ranks, Iterable) else [ranks])
                 )
@@ -128,12 +136,13 @@ class Trace:
             raise MpitraceError(f"there is no view {by!r}; choose from {', '.join(VIEWS)}")
         return self._table(by) if sort is None else sorted_rows(VIEWS[by], self._table(by), sort)
 
-    def findings(self, *, minor: bool = False) -> list[Row]:
-        """Why the run is slow, costliest first: `kind`, `ranks`, `cost_ns`, `text`, `advice`.
+    def findings(self) -> list[Row]:
+        """Why the run is slow, costliest first: `kind`, `ranks`, `cost_ns`, `text`, `advice`."""
+        return self._table("findings")
 
-        With `minor`, the patterns of copies that were seen but cost under 5% of the run.
-        """
-        return self._table("minor_findings" if minor else "findings")
+    def minor_findings(self) -> list[Row]:
+        """The patterns of copies that were seen, but cost under 5% of the run."""
+        return self._table("minor_findings")
 
     def efficiency(self) -> Row:
         """POP's `parallel` efficiency: `load_balance` times `communication` efficiency."""

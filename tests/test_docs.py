@@ -1,5 +1,6 @@
 """The docs' commands and Python run as they stand, and their links lead somewhere."""
 
+import json
 import os
 import re
 import shlex
@@ -41,6 +42,14 @@ def test_blocks_run(page, home):
     for kind, text in blocks_of(page):
         interpreter = ["bash", "-e"] if kind == "sh" else [sys.executable]
         succeeded(run(*interpreter, "-c", text, cwd=home, env=env))
+
+
+def test_every_pinned_key_and_option_is_documented():
+    pinned = json.loads((REPOSITORY / "tests/surface.json").read_text())
+    code = " ".join(re.findall(r"`([^`\n]+)`", "".join(page.read_text() for page in PAGES)))
+    words = {re.split(r"[ .]", it)[-1] for names in pinned.values() for it in names}
+    names = {it for it in words if re.fullmatch(r"(--)?[a-z][\w-]*", it)}
+    assert names - set(re.findall(r"[\w-]+", code)) == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import html
 import io
+import math
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,7 @@ from mpitrace.parallel.workers import working
 from mpitrace.replacing import replacing
 from mpitrace.scope import Scope
 from mpitrace.store.merged_file import MergedFile
+from mpitrace.units import format_bytes
 from mpitrace.viz import documents
 from mpitrace.viz.blocks import BUFFER_BYTES, KeptBlocks
 from mpitrace.viz.drawing import draw
@@ -50,14 +52,20 @@ class Timeline:
         self._merged, self._selection = merged, Selection(ranks, window_ns)
         self._redact, self._max_bytes, self._workers = redact, max_bytes, workers
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """The overview and the tables are kept even if they exceed the size limit."""
+    def save(self, path: str | PathLike[str]) -> str | None:
+        """Returns a sentence on what the size limit left out, if anything."""
         if Path(path).suffix == ".h5":
             raise MpitraceError(f"{path} is the name of a trace; name the page like run.html")
         scope = Scope(self._merged, self._selection)
         with replacing(Path(path)) as temporary, temporary.open("wb", BUFFER_BYTES) as page:
             # Beside the page, since /tmp on a cluster is often small or held in memory.
-            self._write(scope, self._max_bytes, page, temporary.parent)
+            is_whole = self._write(scope, self._max_bytes, page, temporary.parent)
+            size = page.tell()
+        limit = f"its size limit of {format_bytes(self._max_bytes)}"
+        if size > self._max_bytes:
+            least = f"its overview and tables alone take {format_bytes(size)}"
+            return f"the page has no single events, and is still over {limit}: {least}"
+        return None if is_whole else f"the page leaves out detail for {limit}, and says which"
 
     def _repr_html_(self) -> str:
         page, max_bytes = io.BytesIO(), min(self._max_bytes, NOTEBOOK_MAX_BYTES)
@@ -68,7 +76,8 @@ class Timeline:
             f'srcdoc="{html.escape(page.getvalue().decode())}"></iframe>'
         )
 
-    def _write(self, scope: Scope, max_bytes: int, page: IO[bytes], beside: Path | None) -> None:
+    def _write(self, scope: Scope, max_bytes: int, page: IO[bytes], beside: Path | None) -> bool:
+        """Tells whether everything fitted."""
         merged = self._merged
         censor = Redaction(merged.run.hosts) if self._redact else Verbatim()
         with working(self._workers if is_worth_a_pool(scope) else 1, beside) as workers:
@@ -97,6 +106,7 @@ class Timeline:
             page.writelines(after_first_view)
             page.writelines(blocks.elements(workers.scratch))
             page.write(_ENDING)
+        return math.isinf(blocks.cutoff.at)
 
 
 def _head() -> bytes:

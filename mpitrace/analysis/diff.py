@@ -66,8 +66,12 @@ def unfit_to_pass(before: Run, after: Run, processes: list[Process]) -> str | No
 
 def _compared(before_ns: int, after_ns: int) -> Row:
     change_ns = after_ns - before_ns
-    share = change_ns / before_ns if before_ns else None
-    return {"before_ns": before_ns, "after_ns": after_ns, "change_ns": change_ns, "change": share}
+    return {
+        "before_ns": before_ns,
+        "after_ns": after_ns,
+        "change_ns": change_ns,
+        "change_share": change_ns / before_ns if before_ns else None,
+    }
 
 
 def _changes(kind: str, before: Side, after: Side) -> list[Row]:

@@ -31,6 +31,7 @@ from mpitrace.analysis.summary import measure_summary, summary_tables
 from mpitrace.analysis.survey import Survey, measure_survey, survey_of
 from mpitrace.analysis.waits import find_waits, settled
 from mpitrace.analysis.whole import SELECTED, Whole, measure_lengths
+from mpitrace.errors import MpitraceError
 from mpitrace.events import STRETCH, WAIT, Integers
 from mpitrace.frames import Frame
 from mpitrace.layout import Wait
@@ -103,6 +104,8 @@ class Analysis:
         slices[0].events.shelf.clear()
         ranks = chosen_ranks(self.roster, self._selection)
         whole = Whole(self._merged, self.roster, figures, ranks, self._selection != EVERYTHING)
+        if (stage := self._selection.stage) is not None and not whole.selected_ns:
+            raise MpitraceError(f"the chosen ranks and time hold nothing of {stage!r}")
         return {
             **summary_tables(whole),
             **findings_tables(whole, survey),

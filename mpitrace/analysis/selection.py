@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from mpitrace.errors import MpitraceError
+from mpitrace.model import MAX_RANKS
+from mpitrace.quantities import rank_runs
 from mpitrace.units import format_ns, format_ranks
 
 
@@ -26,3 +28,10 @@ class Selection:
 
 
 EVERYTHING = Selection()
+
+
+def rank_set(text: str) -> frozenset[int]:
+    runs = rank_runs(text)
+    if any(ranks.stop > MAX_RANKS for ranks in runs):
+        raise ValueError("it is out of range")
+    return frozenset().union(*runs)

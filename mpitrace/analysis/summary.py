@@ -100,7 +100,7 @@ def _shape_figures(launches: Integers, shapes: list[Shape]) -> dict[int, Row]:
         figures[int(launches[0, rows[0]])] = {
             "grid": main.grid and list(main.grid),
             "block": main.block and list(main.block),
-            "launch": f"{math.prod(main.grid)}×{math.prod(main.block)}"
+            "shape": f"{math.prod(main.grid)}×{math.prod(main.block)}"
             if main.grid and main.block
             else None,
             "registers": main.registers,

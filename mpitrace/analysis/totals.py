@@ -69,7 +69,7 @@ def across_ranks(by_rank: Frame, ranks: int) -> Iterator[tuple[Row, Row]]:
                 "total_ns": total_ns,
                 "share": total_ns / whole_ns,
                 "mean_ns": round(total_ns / max(calls, 1)),
-                "rank_max_ns": int(most[at]),
+                "max_rank_ns": int(most[at]),
                 "max_rank": int(slowest[at]),
                 "max_over_min": float(most[at] / least[at]) if least[at] else None,
             },

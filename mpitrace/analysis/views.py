@@ -67,7 +67,7 @@ VIEWS = {
             *_TIMES,
             *_SPREAD,
             Column("by_mpi_ns", "by MPI", "ns"),
-            Column("launch", "launch", "text"),
+            Column("shape", "shape", "text"),
             Column("occupancy", "occ.", "share"),
         ),
     ),
@@ -201,6 +201,8 @@ def sorted_rows(view: View, rows: list[Row], by: str) -> list[Row]:
 
 def why_none(run: Run, processes: list[Process]) -> str:
     """What it means that a run has no findings."""
+    if not run.events:
+        return "nothing was recorded"
     if not all(process.timed for process in processes):
         return "they need start times, which this trace lacks"
     if not run.complete or run.ranks < (run.world_size or 0):

@@ -46,6 +46,13 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"mpitrace {__version__}" if arguments[0] == "--version" else USAGE)
         return 0
     name, *rest = arguments if arguments[0] in COMMANDS else ["record", *arguments]
+    try:
+        return _run(name, rest)
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(name: str, rest: list[str]) -> int:
     # Only the chosen command is imported: `record` must start without numpy.
     command = importlib.import_module(f"mpitrace.commands.{name}")
     if name == "record" and (ending := command.run_if_plain(rest)) is not None:
@@ -68,8 +75,6 @@ def main(arguments: list[str] | None = None) -> int:
     except MemoryError:
         print("mpitrace: out of memory; try fewer processes with --workers", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
     except BrokenPipeError:  # From an output file that is a pipe, as with `-o /dev/stdout`.
         return 0
     return status

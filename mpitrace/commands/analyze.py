@@ -26,7 +26,7 @@ def run(options: argparse.Namespace) -> int:
         terminal.print_json(
             {
                 "findings": findings,
-                "minor_findings": trace.findings(minor=True),
+                "minor_findings": trace.minor_findings(),
                 "waits": trace.summary("wait"),
                 "critical_path": trace.summary("path"),
                 "efficiency": trace.efficiency(),
@@ -36,7 +36,7 @@ def run(options: argparse.Namespace) -> int:
         terminal.print_csv(["kind", "ranks", "cost_ns", "share", "text", "advice"], findings)
     else:
         reports.print_findings(trace)
-        for finding in trace.findings(minor=True):
+        for finding in trace.minor_findings():
             terminal.print_wrapped("Too small to matter: ", f"{finding['text']}.")
         reports.print_efficiency(trace.efficiency())
         for by in ("wait", "path", "breakdown"):

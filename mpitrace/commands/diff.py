@@ -15,7 +15,7 @@ from mpitrace.commands import options as shared
 from mpitrace.commands import reports, terminal
 from mpitrace.errors import MpitraceError
 from mpitrace.store.merged_file import Row
-from mpitrace.trace import load
+from mpitrace.trace import Trace, load
 from mpitrace.units import format_ns
 
 SHOWN_ROWS = 25
@@ -28,7 +28,7 @@ CHANGES = View(
         Column("before_ns", "before", "ns"),
         Column("after_ns", "after", "ns"),
         Column("change_ns", "change", "ns"),
-        Column("change", "by", "share"),
+        Column("change_share", "by", "share"),
         Column("before_count", "calls before", "count"),
         Column("after_count", "after", "count"),
     ),
@@ -60,10 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     paths = options.before, options.after
     with shared.long_work():
-        before, after = (
-            shared.select(load(path, run=number, workers=options.workers), options)
-            for path, number in zip(paths, options.runs, strict=True)
-        )
+        before, after = (_side(*it, options) for it in zip(paths, options.runs, strict=True))
         result = before.diff(after)
     if options.format == "json":
         terminal.print_json(result)
@@ -75,7 +72,7 @@ def run(options: argparse.Namespace) -> int:
         reports.print_notices(trace.run, f"{path}: ")
     slower = [] if options.fail_above is None else regressions(result, options.fail_above)
     for row in slower[:SHOWN_ROWS]:
-        how = "is new" if row["change"] is None else f"is {row['change']:.1%} slower"
+        how = "is new" if row["change_share"] is None else f"is {row['change_share']:.1%} slower"
         name = terminal.printable(terminal.FORMATS["name"](row["name"]))
         print(
             f"mpitrace: regression: {name} {how} (+{format_ns(row['change_ns'])})", file=sys.stderr
@@ -87,12 +84,22 @@ def run(options: argparse.Namespace) -> int:
     return 1 if slower else 0
 
 
+def _side(path: Path, number: int | None, options: argparse.Namespace) -> Trace:
+    whole = load(path, run=number, workers=options.workers)
+    trace = shared.select(whole, options)
+    try:
+        trace.efficiency()
+    except MpitraceError as error:  # A choice that does not fit names neither run.
+        raise MpitraceError(f"{path}: {error}") from error
+    return trace
+
+
 def _print_text(settings: list[Row], length: Row, rows: list[Row]) -> None:
     if settings:
         terminal.print_table(SETTINGS, settings)
     else:
         print("No setting changed.")
-    by = "" if length["change"] is None else f" ({length['change']:+.1%})"
+    by = "" if length["change_share"] is None else f" ({length['change_share']:+.1%})"
     before, after = format_ns(length["before_ns"]), format_ns(length["after_ns"])
     print(f"\nRun, start-up aside: {before} before, {after} after{by}")
     if changed := [

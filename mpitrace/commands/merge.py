@@ -6,6 +6,7 @@ examples:
 """
 
 import argparse
+import sys
 from contextlib import nullcontext
 
 from mpitrace.commands import options as shared
@@ -41,8 +42,10 @@ def run(options: argparse.Namespace) -> int:
             trace = merge(*options.paths, output=options.output, **shared.choices(options))
             page = output_directory(options.paths, options.output) / PAGE_NAME
             limits = {"redact": options.redact, "max_bytes": options.max_html_size}
-            shared.select(trace, options).timeline(**limits).save(page)
+            left_out = shared.select(trace, options).timeline(**limits).save(page)
     reports.print_overview(trace)
     reports.print_notices(trace.run)
+    if left_out:
+        print(f"mpitrace: note: {left_out}", file=sys.stderr)
     print(f"\nTimeline: {page}")
     return 0

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mpitrace import progress, quantities
-from mpitrace.model import MAX_RANKS
+from mpitrace.analysis.selection import rank_set
 from mpitrace.progress import Step
 from mpitrace.trace import Trace, load
 from mpitrace.units import format_ranks
@@ -126,13 +126,6 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _rank_set(text: str) -> frozenset[int]:
-    runs = quantities.rank_runs(text)
-    if any(ranks.stop > MAX_RANKS for ranks in runs):
-        raise ValueError("it is out of range")
-    return frozenset().union(*runs)
-
-
 def _window_ns(text: str) -> tuple[int, int]:
     start, colon, end = text.strip().partition(":")
     if not colon:
@@ -146,5 +139,5 @@ def _window_ns(text: str) -> tuple[int, int]:
 
 size = _argument(quantities.size_bytes, "a size")
 time_ns = _argument(quantities.time_ns, "a time")
-_ranks = _argument(_rank_set, "a list of ranks")
+_ranks = _argument(rank_set, "a list of ranks")
 _window = _argument(_window_ns, "a window")

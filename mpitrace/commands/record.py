@@ -70,21 +70,29 @@ def require_linux() -> None:
 
 
 def _record(command: list[str], chosen: dict[str, str]) -> int:
-    if not find_program(command[0]):
+    if not (program := find_program(command[0])):
         return _not_found(command[0])
+    if not os.access(program, os.X_OK):
+        return _refused(f"{command[0]}: it is not executable", 126)
     from mpitrace.launch.wrapper import record
 
     return record(command, chosen)
 
 
 def _not_found(program: str) -> int:
+    guess = f"./{program}" if os.path.isfile(program) else _guess_command(program)
+    hint = f"; did you mean {guess}?" if guess else ""
+    if program in COMMANDS:
+        hint = f"; options go after the command, as in `mpitrace {program} OPTION ...`"
+    return _refused(f"{program}: no such program{hint}", 127)
+
+
+def _refused(why: str, status: int) -> int:
     """Ends as a shell would, and leaves no empty run behind to be taken for the newest."""
     from mpitrace.launch.claims import say_once
 
-    guess = f"./{program}" if os.path.isfile(program) else _guess_command(program)
-    hint = f"; did you mean {guess}?" if guess else ""
-    say_once(f"mpitrace: cannot run {program}: no such program{hint}")
-    return 127
+    say_once(f"mpitrace: cannot run {why}")
+    return status
 
 
 def _guess_command(word: str) -> str | None:

@@ -22,7 +22,7 @@ def print_overview(trace: Trace) -> None:
         print(cut(printable(shlex.join(run.command)), WIDTH))
     print(", ".join(facts) + ("" if run.complete else " (INCOMPLETE)"))
     for by in ("kernel", "copy", "mpi", "gpu"):
-        print_top(trace, by, OVERVIEW_ROWS, leaving_out=("launch", "occupancy"))
+        print_top(trace, by, OVERVIEW_ROWS, leaving_out=("shape", "occupancy"))
     print()
     if run.sends or run.receives or (run.collectives and run.messages is not None):
         posted = f"{counted(run.sends or 0, 'send')}, {counted(run.receives or 0, 'receive')}"

@@ -46,7 +46,7 @@ def print_rows(view: View, rows: list[Row], output_format: str) -> None:
         print_table(view, rows)
         _print_counters(rows)
     else:
-        print(f"{view.title}: none in this trace")
+        print(f"{view.title}: none")
 
 
 def print_json(document: object) -> None:

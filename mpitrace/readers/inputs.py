@@ -28,6 +28,8 @@ BATCH_BYTES, BYTES_PER_FILE = 16 << 20, 64 << 10
 class Inputs:
     recordings: list[Recording]
     notices: list[Notice]
+    #: How many there were to choose from.
+    runs: int
 
 
 def read_inputs(
@@ -77,13 +79,13 @@ def read_inputs(
             )
             + "; record one with `mpirun -n 4 mpitrace PROGRAM`"
         )
-    chosen, notices = choose_run(list(recordings.values()), run, rank_of)
+    chosen, notices, runs = choose_run(list(recordings.values()), run, rank_of)
     resolve_communicators(chosen)
     if unrelated:
         notices.append(
             Notice("note", f"skipped {counted(len(unrelated), 'unrelated file')}: {names}")
         )
-    return Inputs(chosen, [left_out(error) for error in damaged] + notices + merges)
+    return Inputs(chosen, [left_out(error) for error in damaged] + notices + merges, runs)
 
 
 def _batches(files: list[Path]) -> list[list[Path]]:

@@ -32,8 +32,8 @@ class FoundRun:
 
 def choose_run(
     recordings: list[Recording], number: int | None, rank_of: RankOf
-) -> tuple[list[Recording], list[Notice]]:
-    """The run with this number, counting from 1 for the oldest; by default the newest."""
+) -> tuple[list[Recording], list[Notice], int]:
+    """The run with this number, counting from 1 for the oldest, or the newest; and how many."""
     overridden = set(map(id, take_chosen(recordings, rank_of)))
     stating = [it for it in recordings if it.process.rank is not None and id(it) not in overridden]
     notices = settle_conflicts(stating, {it.process.rank for it in recordings})
@@ -55,7 +55,7 @@ def choose_run(
         others = [f"--run {at} ({run})" for at, run in enumerate(runs, 1) if at != number]
         text = f"found {len(runs)} runs; this is run {number} ({chosen}). "
         notices.append(Notice("note", text + f"For another, add {' or '.join(others[-3:])}"))
-    return members, notices
+    return members, notices, len(runs)
 
 
 def _start_undated_with_the_rest(recordings: list[Recording]) -> None:

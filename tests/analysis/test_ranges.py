@@ -116,6 +116,16 @@ def test_tables_go_into_pandas_and_polars_in_one_call(out):
         assert library.DataFrame(trace.summary("kernel"))["total_ns"].sum() == 5400
 
 
+def test_table_of_ranges_tells_stages_and_flops(tmp_path):
+    rank = Rank(0, 1)
+    rank.range("solve", 0, 100, flags=Flag.STAGE)
+    rank.range("halo", 10, 20, flags=Flag.FLOPS, size=64)
+    trace = mpitrace.load(write_run(tmp_path, [rank]))
+    assert trace.ranges["is_stage"].tolist() == [True, False]
+    assert trace.ranges["flops"].tolist() == pytest.approx([float("nan"), 64], nan_ok=True)
+    assert repr(trace) == "<mpitrace.Trace: 1 rank, 2 events, 100 ns>"
+
+
 def test_selection_takes_numpys_numbers_floats_and_open_ends(tmp_path):
     ranks = [Rank(0, 2), Rank(1, 2)]
     for rank in ranks:
@@ -124,6 +134,7 @@ def test_selection_takes_numpys_numbers_floats_and_open_ends(tmp_path):
     trace = mpitrace.load(write_run(tmp_path, ranks))
     for chosen, window_ns in (
         (1, (5e1, None)),
+        ("1-10", (50, 200)),
         (trace.kernels["rank"][2:], trace.kernels["start_ns"][:2]),
     ):
         part = trace.select(ranks=chosen, window_ns=window_ns)

@@ -217,6 +217,38 @@ def test_incomplete_comes_before_any_costlier_finding(tmp_path):
     ]
 
 
+def test_thread_that_only_polls_the_gpu_does_not_end_the_path(test_data):
+    """The GPU is busy for 95% of this run, and the host ends up 89 ms ahead of it."""
+    trace = mpitrace.load(test_data / "kineto" / "ns_resolution")
+    assert trace.findings() == []
+    assert sum(row["share"] for row in trace.summary("path") if row["kind"] == "kernel") > 0.85
+
+
+@pytest.mark.parametrize(("receivers_work", "advice"), [(0, "move work"), (40, "Send before")])
+def test_late_sender_with_more_work_is_told_to_move_it(receivers_work, advice, tmp_path):
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for step in range(10):
+        sent = (step * (50 + receivers_work) + 50) * MS
+        done = sent + receivers_work * MS
+        ranks[0].send(1, sent, sent + 10)
+        ranks[1].receive(0, sent - 50 * MS + 100, sent + 20)
+        ranks[0].collective(sent + 30, done + 50)
+        ranks[1].collective(done + 40, done + 50)
+    first = mpitrace.load(write_run(tmp_path, ranks)).findings()[0]
+    assert first["kind"] == "late_sender"
+    assert advice in first["advice"]
+
+
+def test_finding_does_not_put_all_waiting_down_to_one_of_several_calls(tmp_path):
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for step in range(12):
+        name = "MPI_Allreduce" if step % 3 else "MPI_Allgather"
+        for rank, start in zip(ranks, (step * MS, (step + 1) * MS - 20), strict=True):
+            rank.collective(start, (step + 1) * MS - 10, name)
+    (finding,) = mpitrace.load(write_run(tmp_path, ranks)).findings()
+    assert "in MPI_Allreduce and other calls" in finding["text"]
+
+
 def test_dlrm_names_its_late_rank_and_divides_gpu_time_as_hta_does(test_data, expected):
     trace = mpitrace.load(test_data / "kineto" / "dlrm")
     assert (trace.findings()[0]["kind"], trace.findings()[0]["ranks"]) == ("straggler", [7])
@@ -252,7 +284,7 @@ def test_real_chain_of_late_senders_leads_to_its_root(test_data):
 
 
 def test_real_staged_halos_are_seen_though_they_cost_too_little_for_a_finding(test_data):
-    staged = mpitrace.load(test_data / "otf2" / "jacobi").findings(minor=True)[0]
+    staged = mpitrace.load(test_data / "otf2" / "jacobi").minor_findings()[0]
     assert (staged["kind"], staged["ranks"]) == ("staged_mpi", [0, 1])
     assert "7.99 kB" in staged["text"]
 

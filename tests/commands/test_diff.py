@@ -30,7 +30,7 @@ def test_settings_and_time_per_rank_compare_across_run_sizes(before, tmp_path):
         ("GPUs", "2", "4"),
         ("mps", "off", "on"),
     ]
-    assert [(row["name"], row["change_ns"], row["change"]) for row in result["changes"]] == [
+    assert [(row["name"], row["change_ns"], row["change_share"]) for row in result["changes"]] == [
         ("solve", -40 * MS, -0.4),
         ("tiny", 2000, 2.0),
     ]

@@ -48,7 +48,7 @@ def test_long_run_opens_as_an_overview_and_zooms_to_exact_events(
 
 def test_size_limit_keeps_the_overview_and_says_how_to_see_the_rest(open_page, long_run, tmp_path):
     path = tmp_path / "timeline.html"
-    long_run.timeline(max_bytes=5_000_000).save(path)
+    assert "leaves out detail" in long_run.timeline(max_bytes=5_000_000).save(path)
     assert 4_500_000 < path.stat().st_size <= 5_000_000
     report = open_page(path, "tab=run&view=7000000000_7001000000")
     assert re.search(r"mpitrace merge \S+ --window [\d.]+s:", report.page.inner_text("#notices"))
