@@ -55,8 +55,9 @@ def add_mpi_call(
 def collective_operation(name: str) -> Operation:
     """NONE for a call that is no collective."""
     for pattern, operation in _COLLECTIVES.items():
-        if re.fullmatch(f"mpi_i?({pattern})(_init)?(_c)?", name.lower()):
-            return operation
+        if found := re.fullmatch(f"mpi_i?({pattern})(?P<init>_init)?(_c)?", name.lower()):
+            # Setting up a persistent collective moves no data, and need not wait for anyone.
+            return Operation.COLLECTIVE if found["init"] else operation
     return Operation.NONE
 
 

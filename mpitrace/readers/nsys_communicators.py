@@ -58,7 +58,8 @@ def resolve_communicators(recordings: list[Recording]) -> None:
         keys = [(place.id, place.size) for place in recording.places]
         recording.definitions.communicators = [defined[key] for key in keys if key in defined]
         _translate(recording, [ranks.get(key, ()) for key in keys])
-        # Beside a known world, a handle that was never created is MPI_COMM_SELF.
+        # Beside a known world, a handle that was never created is MPI_COMM_SELF or an
+        # intercommunicator.
         has_world = any(place.id == WORLD for place in recording.places)
         if any(key not in defined and (key[1] != ABSENT or not has_world) for key in keys):
             recording.process.notes.append(

@@ -78,7 +78,7 @@ class MpiCalls:
         self._requests = itertools.count()
         #: Several at once, since Open MPI gives one handle to all sends that finish at once.
         self._pending: dict[int, deque[Step]] = defaultdict(deque)
-        self._persistent: dict[int, Step] = {}
+        self._persistent: dict[int, Step | None] = {}
 
     def add(self, name: str, track: int, rows: list[Row]) -> None:
         start, end = rows[0].start, max(row.end for row in rows)
@@ -102,6 +102,8 @@ class MpiCalls:
             place = Place(identity, created.local_rank, created.size)
         elif self.world_size is None and created.parent <= 0:
             self.world_size, place = created.size, Place(WORLD, created.local_rank, created.size)
+            # Numbered even if unused, lest an intercommunicator pass for the world.
+            self.places[place]
         self._by_handle[created.handle] = place or Place(f"handle {created.handle}")
 
     def _step(self, name: str, row: Row, rows: list[Row]) -> Step | None:
@@ -116,8 +118,10 @@ class MpiCalls:
         if row.request in (ABSENT, 0):
             return step
         if name.endswith(("_init", "_init_c")):
-            self._persistent[row.request] = step
-            return None
+            # Members set persistent collectives up in one order, but may start them in any.
+            is_collective = step.operation == Operation.COLLECTIVE
+            self._persistent[row.request] = None if is_collective else step
+            return step if is_collective else None
         return self._post(step, row.request)
 
     def _described(self, name: str, row: Row, rows: list[Row]) -> Step:

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import mpitrace
-from mpitrace.layout import Kind
+from mpitrace.layout import Kind, Operation
 from mpitrace.readers.formats import read_recordings
 from tests.readers.samples import UNIX_NS, nsys_tables, write_database
 
@@ -112,6 +112,43 @@ def test_communicator_with_a_missing_rank_gives_no_made_up_peer(tmp_path):
     [peer] = trace.mpi_calls["peer"][trace.mpi_calls["name"] == "MPI_Recv"]
     assert peer != peer
     assert any("one of its ranks is missing" in notice.text for notice in trace.run.notices)
+
+
+def load_collectives(directory, rows_of_rank):
+    """Of two ranks that know the world. A row is a table, a name and further columns."""
+    for rank in range(2):
+        world = {"commHandle": WORLD, "parentHandle": 0, "localRank": rank, "size": 2}
+        tables = {
+            "MPI_RANKS": [{"globalTid": 1 << 24, "rank": rank}],
+            "MPI_COMMUNICATORS": [{"rank": rank, "timestamp": 50, **world}],
+            "StringIds": [],
+        }
+        for at, (table, name, columns) in enumerate(rows_of_rank(rank), start=1):
+            call = {"globalTid": 1 << 24, "textId": at, "start": 100 * at, "end": 100 * at + 10}
+            tables.setdefault(f"MPI_{table}_EVENTS", []).append(call | columns)
+            tables["StringIds"].append({"id": at, "value": name})
+        write_database(directory / f"{rank}.sqlite", tables)
+    return mpitrace.load(directory)
+
+
+def test_persistent_collectives_are_paired_where_they_are_set_up_and_hold_nobody(tmp_path):
+    def rows(rank):
+        for name, request in (("MPI_Barrier_init", 80), ("MPI_Allreduce_init", 81)):
+            yield "COLLECTIVES", name, {"commHandle": WORLD, "size": 8, "requestHandle": request}
+        for name in ("MPI_Start", "MPI_Wait"):
+            for request in (80 + rank, 81 - rank):
+                yield "START_WAIT", name, {"requestHandle": request}
+
+    assert load_collectives(tmp_path, rows).run.collectives == 2
+    [recording] = read_recordings(tmp_path / "0.sqlite")
+    [events] = recording.pieces()
+    assert events["variant"].tolist() == [Operation.COLLECTIVE] * 2 + [Operation.NONE] * 4
+
+
+def test_intercommunicator_is_not_taken_for_the_world(tmp_path):
+    """Its creation is not in the file."""
+    barrier = "COLLECTIVES", "MPI_Barrier", {"commHandle": HALF}
+    assert load_collectives(tmp_path, lambda _: [barrier]).run.collectives == 0
 
 
 def test_report_without_nsys_gets_the_command_to_run(tmp_path, monkeypatch):
