@@ -42,9 +42,19 @@ def wrapper(call: Call, large: bool) -> str:
     declared, passed = ", ".join(parameters) or "void", ", ".join(arguments)
     form = "POLL" if call.found else "TWO_RECORDS" if call.second else "ONE_RECORD"
     form = "START_OR_END" if call in start_and_end() else form
-    after = call.after.replace("COUNTS(", f"COUNTS({int(large)}, ")
+    before, after = call.before, call.after
+    if call.size:
+        before += f"if (mpi_threaded) {{ {call.size} }}"
+        after = f"if (call->record->bytes == ABSENT) {{ {call.size} }} {after}"
+    before, after = (it.replace("COUNTS(", f"COUNTS({int(large)}, ") for it in (before, after))
     if "describe_" in call.before:
         after = f"if (call_adopted(call, comm)) {{ {call.before} }} {after}"
+    real = f"{call.through}(real, {passed})" if call.through else f"real({passed})"
+    calling, took_place = f"int result = {real};", "mpi_took_place(result)"
+    if call.callbacks:
+        suspend = "struct outer_call outer; call_suspend(call, &outer, profiling);"
+        calling = f"{suspend} {calling} call_resume(call, &outer);"
+        took_place = "result == 0"  # The code may be a callback's own.
     poll = f"if (!call_store_poll(call, result != 0 || {call.found})) return result;"
     entry_points = "\n".join(
         f"EXPORT int {prefix}{name}({declared}) "
@@ -57,15 +67,19 @@ static int trace_{name}({", ".join(["bool profiling", *parameters])}) {{
     int (*real)({declared}) = function_real(&function, profiling);
     if (!real) return NO_SUCH_FUNCTION;
     bool described = mpi_described;
-    if (described) {{ {call.even_nested} }}
-    struct call *call = call_begin(&function, {form});
-    if (!call) return real({passed});
-    if (described) {{ {call.before} }}
+    struct call *call = call_begin(&function, profiling, {form});
+    if (!call) {{
+        if (described) {{ {call.unrecorded} }}
+        return {real};
+    }}
+    if (described) {{ {before} }}
     call_enter(call);
-    int result = real({passed});
+    END_CALL_IF_UNWOUND;
+    {calling}
     call_leave(call);
     {poll if call.found else ""}
-    if (described && (result == 0 || call_took_place(call, result))) {{ {after} }}
+    if (described && {took_place}) {{ {after} }}
+    else if (described) call_failed(call);
     {call.always}
     call_end(call);
     return result;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include "mpi_exports.h"
 #include "options.h"
@@ -15,7 +16,7 @@
 enum { LONGEST_SPIN_GAP_US = 1, LONGEST_POLL_LAG_US = 128 };
 
 __thread struct call this_call;
-bool mpi_described;
+bool mpi_described, mpi_threaded;
 
 static pthread_key_t thread_exit;
 static bool forked, unwanted;
@@ -70,9 +71,11 @@ static struct call *begin_unrecorded(struct call *call, enum call_form form) {
     return call->busy ? call : NULL;
 }
 
-struct call *call_begin(struct mpi_function *function, enum call_form form) {
+struct call *call_begin(struct mpi_function *function, bool profiling, enum call_form form) {
     struct call *call = &this_call;
     if (call->busy || forked) return NULL;
+    /* Within a call by its MPI_ name, PMPI_ names are used by other tools and by MPI itself. */
+    if (call->outer && profiling && !call->outer->profiling) return NULL;
     call->busy = true;
     if (!call->started) start_thread(call);
     if (__builtin_expect(unwanted, 0)) return begin_unrecorded(call, form);
@@ -101,14 +104,47 @@ struct call *call_begin(struct mpi_function *function, enum call_form form) {
     return call;
 }
 
-bool call_took_place(struct call *call, int result) {
-    int error_class = 0;
-    /* A message that was too long for its buffer has still been received. */
-    if (mpi.error_class(result, &error_class) == 0 && error_class == mpi.is.err_truncate)
-        return true;
+void call_suspend(struct call *call, struct outer_call *outer, bool profiling) {
+    struct record *record = call->record;
+    uint64_t place = record == call->unspooled ? 0 : spool_place_of(&call->spool, record);
+    *outer = (struct outer_call){*record, place, call->communicator, profiling, call->outer};
+    call->outer = outer;
+    call->busy = false;
+}
+
+void call_resume(struct call *call, const struct outer_call *outer) {
+    call->busy = true;
+    call->outer = outer->outer;
+    call->communicator = outer->communicator;
+    call->second = call->polls[0] = NULL;
+    if ((call->record = spool_record_at(&call->spool, outer->place))) return;
+    /* The callbacks have filled the record's segment. */
+    *(call->record = call->unspooled) = outer->record;
+    if (outer->place) spool_set_end(&call->spool, outer->place, clock_ticks());
+}
+
+void call_failed(struct call *call) {
     call->record->variant = OPERATION_NONE;
+    call->record->bytes = ABSENT;
     if (call->second) call->second->variant = OPERATION_NONE;
-    return false;
+}
+
+__attribute__((used)) _Unwind_Reason_Code call_unwound(int version, _Unwind_Action actions) {
+    struct call *call = &this_call;
+    if (version != 1 || !(actions & _UA_CLEANUP_PHASE)) return _URC_CONTINUE_UNWIND;
+    if (!call->busy && call->outer) call_resume(call, call->outer);
+    if (!call->busy) return _URC_CONTINUE_UNWIND;
+    call_leave(call);
+    struct record *last = call->second ?: call->record;
+    if (last->variant == OPERATION_RECEIVE) {
+        /* The error may have been a truncation, so these are left as open wildcards. */
+        last->flags |= FLAG_WILDCARD | FLAG_NONBLOCKING;
+        call->record->flags |= FLAG_WILDCARD | FLAG_NONBLOCKING;
+    } else {
+        call_failed(call);
+    }
+    call_end(call);
+    return _URC_CONTINUE_UNWIND;
 }
 
 bool call_adopted(struct call *call, word comm) {
@@ -217,7 +253,9 @@ void *call_scratch(struct call *call, size_t bytes) {
 
 void mpi_started(void) {
     if (mpi_described || !mpi_identify()) return;
-    int rank = 0, size = 1;
+    int rank = 0, size = 1, level = 0;
+    mpi.query_thread(&level);
+    mpi_threaded = level == mpi.is.thread_multiple;
     mpi.comm_rank(mpi.is.comm_world, &rank);
     mpi.comm_size(mpi.is.comm_world, &size);
     struct line line;

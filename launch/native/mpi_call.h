@@ -16,12 +16,24 @@ struct mpi_function {
     uint32_t name_id;
 };
 
+/* A call that is set aside while it runs attribute callbacks, which make calls of their own. */
+struct outer_call {
+    struct record record;
+    /* Of the record in the spool, or 0. */
+    uint64_t place;
+    struct communicator communicator;
+    /* Whether it came by its PMPI_ name, as from Fortran. */
+    bool profiling;
+    struct outer_call *outer;
+};
+
 /* One per thread, which makes one call at a time. */
 struct call {
     /* True inside a call. Fortran bindings, other tools and MPI itself then call us again. */
     bool busy;
     bool started;
     uint32_t track;
+    struct outer_call *outer;
     struct spool spool;
     /* In the spool, or in `unspooled` if it is full or the call may be folded. */
     struct record *record;
@@ -44,6 +56,8 @@ struct call {
 extern __thread struct call this_call;
 /* Whether arguments can be understood: MPI has started, and its family is known. */
 extern bool mpi_described;
+/* Under MPI_THREAD_MULTIPLE, a datatype may be freed while a call that uses it blocks. */
+extern bool mpi_threaded;
 
 void *function_resolve(struct mpi_function *function, bool profiling);
 
@@ -56,7 +70,7 @@ static inline void *function_real(struct mpi_function *function, bool profiling)
 enum call_form { ONE_RECORD, TWO_RECORDS, POLL, START_OR_END };
 
 /* NULL if this call is not to be recorded. */
-struct call *call_begin(struct mpi_function *function, enum call_form form);
+struct call *call_begin(struct mpi_function *function, bool profiling, enum call_form form);
 
 /* The entry is in the spool before the call is made, so a hung rank shows what it is in. */
 static inline void call_enter(struct call *call) {
@@ -70,8 +84,20 @@ static inline void call_enter(struct call *call) {
 
 static inline void call_leave(struct call *call) { call->end = clock_ticks(); }
 
-/* Whether the operation took place despite an error. If not, the records forget it. */
-bool call_took_place(struct call *call, int result);
+/* Around a real function that runs attribute callbacks. */
+void call_suspend(struct call *call, struct outer_call *outer, bool profiling);
+void call_resume(struct call *call, const struct outer_call *outer);
+
+/* An error handler may throw a C++ exception through the real function. This has the unwinder tell
+ * call_unwound, as a cleanup attribute would, but without loading libgcc_s into every program. */
+#ifdef __GCC_HAVE_DWARF2_CFI_ASM
+#define END_CALL_IF_UNWOUND __asm__(".cfi_personality 0x1b, call_unwound")
+#else
+#define END_CALL_IF_UNWOUND
+#endif
+
+/* After an error: the operation did not take place. */
+void call_failed(struct call *call);
 /* Whether the call's communicator was unknown until now, so that it must be described anew. */
 bool call_adopted(struct call *call, word comm);
 

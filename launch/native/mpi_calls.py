@@ -13,7 +13,7 @@ COUNTS = ("count", "send_count", "receive_count")
 INT_POINTERS = ("flag", "indices", "done")
 POINTERS = (
     *("send", "receive", "send_counts", "receive_counts", "receive_types"),
-    *("status", "request", "message", "created", "freed"),
+    *("status", "request", "message", "created", "freed", "label"),
 )
 
 
@@ -31,8 +31,15 @@ class Call:
     found: str = ""
     #: C that runs after the real function whatever its result, even with no family known.
     always: str = ""
-    #: C that runs first, even if the call is made from inside another and so is not recorded.
-    even_nested: str = ""
+    #: C that runs first if the call is not recorded, as when it is made from inside another.
+    unrecorded: str = ""
+    #: For a blocking call, C that sets the record's bytes. It asks about a datatype, and so runs
+    #: once the call has accepted that, unless another thread could have freed it by then.
+    size: str = ""
+    #: Whether it runs the program's attribute callbacks, whose own calls are recorded.
+    callbacks: bool = False
+    #: A C function that makes the call, given the real function and the arguments.
+    through: str = ""
 
 
 RECORD = "call->record"
@@ -60,7 +67,7 @@ BUFFER = "buffer count type peer tag comm"
 def point_to_point() -> Iterator[Call]:
     send, receive = _message("SEND"), _message("RECEIVE")
     for mode in ("Send", "Bsend", "Ssend", "Rsend"):
-        yield Call(mode, BUFFER, send, SENT, large=True)
+        yield Call(mode, BUFFER, send, size=SENT, large=True)
         yield Call(f"I{mode.lower()}", f"{BUFFER} request", send, SENT + POSTED, large=True)
         yield Call(f"{mode}_init", f"{BUFFER} request", send, SENT + PREPARED, large=True)
     yield Call("Recv", f"{BUFFER} status", receive + OUR_STATUS, _arrival(), large=True)
@@ -68,11 +75,10 @@ def point_to_point() -> Iterator[Call]:
     yield Call("Recv_init", f"{BUFFER} request", receive, PREPARED, large=True)
 
     both = send + _message("RECEIVE", "call->second", "source", "source_tag")
-    arrived = SENT + _arrival("call->second")
     for suffix, into in (("", "receive receive_count receive_type"), ("_replace", "")):
         arguments = f"buffer count type peer tag {into} source source_tag comm"
         exchange = Call(f"Sendrecv{suffix}", f"{arguments} status", large=True, second=True)
-        yield replace(exchange, before=both + OUR_STATUS, after=arrived)
+        yield replace(exchange, before=both + OUR_STATUS, after=_arrival("call->second"), size=SENT)
         yield replace(
             exchange,
             name=f"Isendrecv{suffix}",
@@ -107,7 +113,7 @@ def completions() -> Iterator[Call]:
             f"{arguments} status",
             before=f"status = requests_awaited(call, {count}, request, status, {statuses});",
             always=f"if (described) requests_completed(call, result, {count}, request, "
-            f"result ? 0 : {done}, {indices}, status);",
+            f"requests_reported(result) ? {done} : 0, {indices}, status);",
         )
         named = "" if suffix else "name_awaited_request(call, request);"
         yield replace(wait, before=wait.before + named)
@@ -118,9 +124,11 @@ def completions() -> Iterator[Call]:
             yield replace(wait, name=f"Test{suffix}", arguments=with_flag, found="*flag")
     yield Call("Start", "request", after="requests_started(call, 1, request);")
     yield Call("Startall", "n request", after="requests_started(call, n, request);")
-    yield Call("Cancel", "request", even_nested="requests_may_be_cancelled();")
-    yield Call("Request_free", "request", even_nested="request_freed(request);")
-    yield Call("Request_get_status", "handle flag status", found="*flag")
+    cancelled, freed = "request_cancelled(request);", "request_freed(call, request);"
+    yield Call("Cancel", "request", cancelled, unrecorded=cancelled)
+    yield Call("Request_free", "request", freed, unrecorded=freed)
+    seen = "request_seen_complete(call, handle, status);"
+    yield Call("Request_get_status", "handle flag status", OUR_STATUS, seen, found="*flag")
     yield Call("Parrived", "handle partition flag", found="*flag")
 
 
@@ -170,11 +178,11 @@ def collectives() -> Iterator[Call]:
         large, arguments = name != "Barrier", f"{arguments} comm"
         before = _collective(operation, "root" if "root" in arguments else "ABSENT")
         # On an intercommunicator, which arguments are significant depends on the side.
-        after = size and (
+        sized = size and (
             f"if (call->communicator.peers && !call->communicator.inter) {RECORD}->bytes = {size};"
         )
-        yield Call(name, arguments, before, after, large)
-        yield Call(f"I{name.lower()}", f"{arguments} request", before, after + POSTED, large)
+        yield Call(name, arguments, before, large=large, size=sized)
+        yield Call(f"I{name.lower()}", f"{arguments} request", before, sized + POSTED, large)
         # Members may start persistent collectives in different orders, so starts are not paired.
         yield Call(
             f"{name}_init", f"{arguments} info request", _collective("COLLECTIVE"), "", large
@@ -183,14 +191,13 @@ def collectives() -> Iterator[Call]:
 
 def communicators() -> Iterator[Call]:
     together = _collective("COLLECTIVE")
-    from_parent = "communicator_created(comm, created);"
-    parentless = "communicator_created(0, created);"
+    created = "communicator_created({}, created, {});".format
     duplicated = "communicator_duplicated(comm, created);"
     for suffix, info in (("", ""), ("_with_info", "info")):
-        yield Call(f"Comm_dup{suffix}", f"comm {info} created", together, duplicated)
-        yield Call(
-            f"Comm_idup{suffix}", f"comm {info} created request", together, duplicated + POSTED
-        )
+        arguments = f"comm {info} created"
+        yield Call(f"Comm_dup{suffix}", arguments, together, duplicated, callbacks=True)
+        arguments, posted = f"{arguments} request", duplicated + POSTED
+        yield Call(f"Comm_idup{suffix}", arguments, together, posted, callbacks=True)
     for name, arguments in (
         ("Comm_create", "group"),
         ("Comm_split", "colour key"),
@@ -202,8 +209,8 @@ def communicators() -> Iterator[Call]:
         ("Dist_graph_create", "nodes sources degrees targets weights info reorder"),
         ("Dist_graph_create_adjacent", "ins sources weights outs targets out_weights info reorder"),
     ):
-        yield Call(name, f"comm {arguments} created", together, from_parent)
-    yield Call("Comm_create_group", "comm group tag created", after=from_parent)
+        yield Call(name, f"comm {arguments} created", together, created("comm", 0))
+    yield Call("Comm_create_group", "comm group tag created", after=created("comm", "tag"))
     for name, arguments in (
         ("Intercomm_create", "local leader bridge remote_leader tag created"),
         ("Comm_create_from_group", "group label info handler created"),
@@ -214,24 +221,23 @@ def communicators() -> Iterator[Call]:
         ("Comm_spawn", "command argv n info root local created codes"),
         ("Comm_spawn_multiple", "n commands argvs sizes infos root local created codes"),
     ):
-        yield Call(name, arguments, after=parentless)
-    # Libraries free their own communicators from attribute callbacks, inside another call.
-    forget = "if (freed) communicator_forget(mpi_handle_at(freed, 0));"
-    yield Call("Comm_free", "freed", even_nested=forget)
-    yield Call("Comm_disconnect", "freed", even_nested=forget)
+        tag = "tag" if "tag" in arguments else "tag_of_label(label)" if "label" in arguments else 0
+        yield Call(name, arguments, after=created(0, tag))
+    for name in ("Comm_free", "Comm_disconnect"):
+        yield Call(name, "freed", callbacks=True, through="communicator_free")
 
 
 def start_and_end() -> Iterator[Call]:
     started = "if (result == 0) mpi_started();"
     yield Call("Init", "argc argv", always=started)
     yield Call("Init_thread", "argc argv required provided", always=started)
-    yield Call("Finalize", "", always="if (result == 0) mpi_finished();")
+    yield Call("Finalize", "", always="if (result == 0) mpi_finished();", callbacks=True)
 
 
 #: Recorded by name and time only: the number of arguments, and the names. A star marks those that
 #: have a large-count form.
 NAMED_ONLY = {
-    1: "Win_free Win_complete Win_wait Win_unlock_all Win_flush_all Win_flush_local_all Win_sync "
+    1: "Win_complete Win_wait Win_unlock_all Win_flush_all Win_flush_local_all Win_sync "
     "File_close File_sync Comm_flush_buffer Session_finalize",
     0: "Buffer_flush",
     2: "Abort Buffer_detach* Pready Win_fence Win_unlock Win_lock_all Win_flush Win_flush_local "
@@ -265,6 +271,7 @@ def named_only() -> Iterator[Call]:
             yield Call(name.rstrip("*"), arguments, large=name.endswith("*"))
     session = "if (result == 0) mpi_session_started();"
     yield Call("Session_init", "info handler session", always=session)
+    yield Call("Win_free", "window", callbacks=True)
     yield Call("Win_test", "window flag", found="*flag")
 
 

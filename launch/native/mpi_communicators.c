@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "journal.h"
 #include "map.h"
@@ -11,7 +12,7 @@ struct entry {
     struct communicator communicator;
     const struct group *local;
     uint64_t id;
-    /* How many communicators with given members have been made from this one. */
+    /* How many communicators with given members and tag have been made from this one. */
     struct map creations;
 };
 
@@ -57,7 +58,8 @@ static const struct group *group_of(word handle, int (*get_group)(word, word *))
     if (group && ranks) {
         group->size = size;
         for (int rank = 0; rank < size; rank++) ranks[rank] = group->world_ranks[rank] = rank;
-        /* Translating takes Open MPI quadratic time, which the world itself can skip. */
+        /* Translating takes Open MPI quadratic time, which the world itself can skip. The standard
+         * forbids mixing a session's group with the world's, but the MPIs allow it. */
         if (handle != mpi.is.comm_world && mpi.comm_group(mpi.is.comm_world, &world) == 0) {
             mpi.group_translate_ranks(members, size, ranks, world, group->world_ranks);
             mpi.group_free(&world);
@@ -108,13 +110,13 @@ static void forget(word handle) {
     __atomic_add_fetch(&communicator_changes, 1, __ATOMIC_RELEASE);
 }
 
-/* Members make communicators with the same parent and members in the same order, so each can
+/* Members make communicators with the same parent, members and tag in the same order, so each can
  * count them alone. The lock is held. */
-static void add(word handle, struct entry *parent, const struct group *local,
+static void add(word handle, struct entry *parent, uint64_t tag, const struct group *local,
                 struct communicator communicator) {
     const struct group *first = local, *second = communicator.inter ? communicator.peers : NULL;
     if (second && second->hash < first->hash) first = second, second = local;
-    uint64_t members = hash_word(first->hash, second ? second->hash : 0);
+    uint64_t members = hash_word(hash_word(first->hash, second ? second->hash : 0), tag);
     uint64_t *creations = map_insert(&parent->creations, members);
     if (!creations) return;
     uint64_t id = hash_word(hash_word(parent->id, members), ++*creations);
@@ -131,7 +133,7 @@ static void add(word handle, struct entry *parent, const struct group *local,
     *slot = (uintptr_t)entry;
 }
 
-static void query_and_add(word parent, word handle) {
+static void query_and_add(word parent, word handle, uint64_t tag) {
     int inter = 0, rank = 0;
     mpi.comm_test_inter(handle, &inter);
     mpi.comm_rank(handle, &rank);
@@ -139,7 +141,7 @@ static void query_and_add(word parent, word handle) {
     const struct group *peers = inter ? group_of(handle, mpi.comm_remote_group) : local;
     if (!local || !peers) return;
     pthread_mutex_lock(&lock);
-    add(handle, entry_of(parent) ?: &no_parent, local,
+    add(handle, entry_of(parent) ?: &no_parent, tag, local,
         (struct communicator){.peers = peers, .rank = rank, .inter = inter});
     pthread_mutex_unlock(&lock);
 }
@@ -149,22 +151,33 @@ void communicators_start(void) {
     communicator_adopt(mpi.is.comm_self);
 }
 
-void communicator_created(word parent, const void *created) {
+void communicator_created(word parent, const void *created, uint64_t tag) {
     word handle = mpi_handle_at(created, 0);
-    if (handle != mpi.is.comm_null) query_and_add(parent, handle);
+    if (handle != mpi.is.comm_null) query_and_add(parent, handle, tag);
 }
+
+uint64_t tag_of_label(const char *label) { return label ? hash_bytes(0, label, strlen(label)) : 0; }
 
 void communicator_duplicated(word parent, const void *created) {
     pthread_mutex_lock(&lock);
     struct entry *original = entry_of(parent);
-    if (original) add(mpi_handle_at(created, 0), original, original->local, original->communicator);
+    if (original)
+        add(mpi_handle_at(created, 0), original, 0, original->local, original->communicator);
     pthread_mutex_unlock(&lock);
 }
 
-void communicator_adopt(word handle) { query_and_add(0, mpi_handle(handle)); }
+void communicator_adopt(word handle) { query_and_add(0, mpi_handle(handle), 0); }
 
-void communicator_forget(word handle) {
+/* Attribute callbacks may still use the communicator, so it is forgotten only afterwards. By then,
+ * another thread may have got its handle for a new one. */
+int communicator_free(int (*real)(void *), void *freed) {
+    if (!mpi.is.name || !freed) return real(freed);
+    struct communicator old;
+    communicator_look_up(&old, mpi_handle_at(freed, 0));
+    int result = real(freed);
     pthread_mutex_lock(&lock);
-    forget(handle);
+    struct entry *entry = entry_of(old.handle);
+    if (result == 0 && entry && entry->communicator.index == old.index) forget(old.handle);
     pthread_mutex_unlock(&lock);
+    return result;
 }

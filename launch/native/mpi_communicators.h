@@ -43,10 +43,12 @@ static inline void communicator_find(struct communicator *last, word handle) {
 }
 
 /* `created` points to the handle that a constructor returned. `parent` is 0 if the members of the
- * new communicator do not all share one. */
-void communicator_created(word parent, const void *created);
+ * new communicator do not all share one. `tag` tells apart what threads may create at once. */
+void communicator_created(word parent, const void *created, uint64_t tag);
+uint64_t tag_of_label(const char *label);
 /* For duplicates, whose handle may not be used until MPI_Comm_idup has completed. */
 void communicator_duplicated(word parent, const void *created);
 /* For a valid handle whose creation we did not see. */
 void communicator_adopt(word handle);
-void communicator_forget(word handle);
+/* Makes the call of MPI_Comm_free or MPI_Comm_disconnect. */
+int communicator_free(int (*real)(void *), void *freed);

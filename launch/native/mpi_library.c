@@ -86,6 +86,7 @@ static bool choose_family(void) {
         mpi.is.comm_self = open_mpi_object("ompi_mpi_comm_self");
         mpi.is.comm_null = open_mpi_object("ompi_mpi_comm_null");
         mpi.is.byte = open_mpi_object("ompi_mpi_byte");
+        mpi.is.datatype_null = open_mpi_object("ompi_mpi_datatype_null");
     } else if (mpi_defines("MPIR_Dup_fn")) { /* The MPICH ABI's mpi.h names it as MPI_DUP_FN. */
         mpi.is = FAMILY_MPICH;
     }
@@ -118,7 +119,7 @@ bool mpi_identify(void) {
                  (mpi.get_elements = known_symbol("PMPI_Get_elements_c")
                                          ?: known_symbol("PMPI_Get_elements_x")) &&
                  (mpi.test_cancelled = known_symbol("PMPI_Test_cancelled")) &&
-                 (mpi.error_class = known_symbol("PMPI_Error_class")) && choose_family();
+                 (mpi.query_thread = known_symbol("PMPI_Query_thread")) && choose_family();
     if (known) note_version();
     else
         journal_note("this MPI is not of the MPICH, Open MPI or standard ABI, so its calls have "

@@ -17,7 +17,7 @@ extern struct mpi_library {
     int (*type_size)(word, int64_t *);
     int (*get_elements)(const void *, word, int64_t *);
     int (*test_cancelled)(const void *, int *);
-    int (*error_class)(int, int *);
+    int (*query_thread)(int *);
 } mpi;
 
 /* The definition of `name` that the program would have reached without us, or NULL. */
@@ -42,9 +42,20 @@ static inline int mpi_status_field(const void *status, int offset) {
     return *(const int *)((const char *)status + offset);
 }
 
-/* Only for arguments that a successful call has used: asking about any other can abort the job. */
+/* MPICH has the class in a code's low bits, and Open MPI's codes are classes. MPI_Error_class would
+ * abort the job over a code that a callback has made up. */
+static inline int mpi_error_class(int code) { return code & 0x7f; }
+
+/* A message that was too long for its buffer has still been received. */
+static inline bool mpi_took_place(int code) {
+    return code == 0 || mpi_error_class(code) == mpi.is.err_truncate;
+}
+
+/* Only for arguments that the call uses: asking about any other can abort the job. A null type is
+ * left for the call itself to refuse. */
 static inline int64_t mpi_bytes(int64_t count, word type) {
     int64_t size = 0;
-    if (count > 0) mpi.type_size(type, &size);
+    if (count > 0 && mpi_handle(type) && mpi_handle(type) != mpi.is.datatype_null)
+        mpi.type_size(type, &size);
     return (uint64_t)count * size;
 }

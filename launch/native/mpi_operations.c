@@ -30,6 +30,7 @@ void describe_arrival(struct record *record, const struct group *peers, const vo
 }
 
 static int64_t count_at(struct counts counts, int rank) {
+    if (!counts.values) return 0; /* The call has yet to refuse this. */
     if (counts.large) return ((const int64_t *)counts.values)[rank];
     return ((const int *)counts.values)[rank];
 }
@@ -47,7 +48,7 @@ int64_t bytes_of_all(const struct call *call, struct counts counts, word type) {
 
 int64_t bytes_of_all_types(const struct call *call, struct counts counts, const void *types) {
     int64_t bytes = 0;
-    for (int rank = 0; rank < call->communicator.peers->size; rank++)
+    for (int rank = 0; types && rank < call->communicator.peers->size; rank++)
         bytes += mpi_bytes(count_at(counts, rank), mpi_handle_at(types, rank));
     return bytes;
 }

@@ -7,13 +7,15 @@
 
 #include "map.h"
 
+#define NOW INT64_MAX
+
 struct pending {
     /* The operation as it was posted. Its `correlation` is absent while it is not under way. */
     struct record posted;
     /* For MPI_Isendrecv, the send that completes with the receive in `posted`. */
     int64_t send_correlation;
     const struct group *peers;
-    bool persistent;
+    bool persistent, cancelled, lacks_status;
     struct pending *next;
 };
 
@@ -22,7 +24,7 @@ struct pending {
 static struct map by_request, by_message;
 static struct pending *unused;
 static int64_t correlations;
-static bool locked, cancelling;
+static bool locked;
 
 /* Held for nanoseconds, where a mutex would cost more than the work. */
 static void lock(void) {
@@ -31,7 +33,7 @@ static void lock(void) {
 
 static void unlock(void) { __atomic_clear(&locked, __ATOMIC_RELEASE); }
 
-static void push(struct map *map, word handle, const struct pending *operation) {
+static void push(struct call *call, struct map *map, word handle, const struct pending *operation) {
     struct pending *added = unused ?: calloc(1, sizeof *added);
     uint64_t *newest = added ? map_insert(map, handle) : NULL;
     if (!newest) {
@@ -41,6 +43,7 @@ static void push(struct map *map, word handle, const struct pending *operation) 
     }
     unused = added->next;
     *added = *operation;
+    added->posted.end = call->end;
     struct pending *previous = (struct pending *)*newest;
     added->next = previous ? previous->next : added;
     if (previous) previous->next = added;
@@ -52,19 +55,41 @@ static struct pending *newest(struct map *map, word handle) {
     return found ? (struct pending *)*found : NULL;
 }
 
-/* Copies out the oldest operation under `handle`, and removes it unless it can start again. */
-static bool take(struct map *map, word handle, bool even_persistent, struct pending *taken) {
+/* Whether an operation must have completed, though that is not yet recorded, since the next got its
+ * handle before `ticks`. Sends that finished at once may share one: a thread takes its own. */
+static bool is_superseded(const struct pending *operation, int64_t ticks) {
+    const struct record *posted = &operation->posted, *next = &operation->next->posted;
+    if (next->end > ticks) return false;
+    return posted->variant == OPERATION_RECEIVE || next->variant == OPERATION_RECEIVE ||
+           (posted->track != this_call.track && posted->track != next->track);
+}
+
+/* The entry before that of the operation which the handle stood for at `ticks`. */
+static struct pending *before_current(struct pending *ring, int64_t ticks) {
+    struct pending *before = ring;
+    while (before->next != ring && is_superseded(before->next, ticks)) before = before->next;
+    return before;
+}
+
+/* What becomes of a handle: it stays valid, it ends unless it can start again, or it ends. */
+enum fate { KEPT, COMPLETED, FREED };
+
+/* Copies out the operation that `handle` stood for at `ticks`, which is no longer under way. */
+static bool take(struct map *map, word handle, int64_t ticks, enum fate fate,
+                 struct pending *taken) {
     lock();
     struct pending *ring = newest(map, handle);
     if (ring) {
-        struct pending *oldest = ring->next;
-        *taken = *oldest;
-        oldest->posted.correlation = ABSENT;
-        if (!oldest->persistent || even_persistent) {
-            if (oldest == ring) map_remove(map, handle);
-            else ring->next = oldest->next;
-            oldest->next = unused;
-            unused = oldest;
+        struct pending *before = before_current(ring, ticks), *current = before->next;
+        *taken = *current;
+        current->posted.correlation = current->send_correlation = ABSENT;
+        current->cancelled = false;
+        if (fate == FREED || (fate == COMPLETED && !current->persistent)) {
+            if (current == before) map_remove(map, handle);
+            else if (current == ring) *map_find(map, handle) = (uintptr_t)before;
+            before->next = current->next;
+            current->next = unused;
+            unused = current;
         }
     }
     unlock();
@@ -83,8 +108,9 @@ static void post(struct call *call, struct map *map, const void *handle) {
     lock();
     int64_t send = call->second ? put_under_way(call->record) : ABSENT;
     put_under_way(last);
-    push(map, mpi_handle_at(handle, 0),
-         &(struct pending){*last, send, .peers = call->communicator.peers});
+    push(call, map, mpi_handle_at(handle, 0),
+         &(struct pending){*last, send, .peers = call->communicator.peers,
+                           .lacks_status = call->second && !mpi.is.has_isendrecv_status});
     unlock();
 }
 
@@ -92,7 +118,7 @@ void request_posted(struct call *call, const void *request) { post(call, &by_req
 
 void request_prepared(struct call *call, const void *request) {
     lock();
-    push(&by_request, mpi_handle_at(request, 0),
+    push(call, &by_request, mpi_handle_at(request, 0),
          &(struct pending){*call->record, ABSENT, call->communicator.peers, .persistent = true});
     unlock();
     call->record->variant = OPERATION_NONE;
@@ -123,12 +149,13 @@ void requests_started(struct call *call, int count, const void *requests) {
     }
 }
 
-void request_freed(const void *request) {
-    struct pending freed;
-    if (request) take(&by_request, mpi_handle_at(request, 0), true, &freed);
+void request_cancelled(const void *request) {
+    if (!request) return;
+    lock();
+    struct pending *ring = newest(&by_request, mpi_handle_at(request, 0));
+    if (ring) before_current(ring, NOW)->next->cancelled = true;
+    unlock();
 }
-
-void requests_may_be_cancelled(void) { __atomic_store_n(&cancelling, true, __ATOMIC_RELAXED); }
 
 void *requests_awaited(struct call *call, int count, const void *requests, void *statuses,
                        int status_count) {
@@ -144,7 +171,7 @@ void name_awaited_request(struct call *call, const void *request) {
     if (!request) return;
     lock();
     struct pending *ring = newest(&by_request, mpi_handle_at(request, 0));
-    if (ring) call->record->correlation = ring->next->posted.correlation;
+    if (ring) call->record->correlation = before_current(ring, NOW)->next->posted.correlation;
     unlock();
 }
 
@@ -154,50 +181,70 @@ static void describe_completion(struct record *record, const struct record *post
     record->bytes = ABSENT; /* So that summing over calls counts a send's bytes once. */
 }
 
-static void complete(struct call *call, word handle, const void *status, bool failed) {
+/* Nobody learns whether a cancellation succeeded if the request is freed. We could ask, but MPICH
+ * would then abort the job over a truncation that the program never hears of. So the operation ends
+ * as a wildcard that stays open. A receive, whose cancellation seldom fails, leaves its channel. */
+void request_freed(struct call *call, const void *request) {
+    struct pending freed;
+    if (!request || !take(&by_request, mpi_handle_at(request, 0), NOW, FREED, &freed)) return;
+    if (!call || !freed.cancelled || freed.posted.correlation == ABSENT) return;
+    describe_completion(call->record, &freed.posted);
+    call->record->flags |= FLAG_WILDCARD;
+    call->record->peer = ABSENT;
+}
+
+/* `status` is NULL if the operation failed. */
+static void complete(struct call *call, word handle, enum fate fate, const void *status) {
     struct pending done;
-    if (!take(&by_request, handle, false, &done)) return;
+    if (!take(&by_request, handle, call->record->start, fate, &done)) return;
     if (done.send_correlation != ABSENT) {
         struct record *send = call_next_operation(call);
         send->variant = OPERATION_COMPLETION;
         send->correlation = done.send_correlation;
     }
-    if (done.posted.correlation == ABSENT || failed) return;
+    if (done.posted.correlation == ABSENT || !status) return;
     struct record *record = call_next_operation(call);
     describe_completion(record, &done.posted);
+    if (done.lacks_status) return;
     int cancelled = 0;
     bool is_receive = done.posted.variant == OPERATION_RECEIVE;
-    if (__atomic_load_n(&cancelling, __ATOMIC_RELAXED) &&
-        (is_receive || done.posted.variant == OPERATION_SEND))
+    if (done.cancelled && (is_receive || done.posted.variant == OPERATION_SEND))
         mpi.test_cancelled(status, &cancelled);
     if (cancelled) record->flags |= FLAG_CANCELLED;
     else if (is_receive) describe_arrival(record, done.peers, status);
 }
 
+void request_seen_complete(struct call *call, word handle, const void *status) {
+    complete(call, mpi_handle(handle), KEPT, status);
+}
+
 void requests_completed(struct call *call, int result, int count, const void *requests, int done,
                         const int *indices, const void *statuses) {
     if (count <= 0 || !requests || !call->scratch) return;
-    if (result != 0) {
-        /* Little is promised after an error, but a handle that was reset is free for reuse. */
-        for (int at = 0; at < count; at++)
-            if (mpi_handle_at(requests, at) != mpi_handle_at(call->scratch, at))
-                complete(call, mpi_handle_at(call->scratch, at), NULL, true);
-        return;
-    }
+    size_t bytes = mpi.is.handle_bytes;
     /* With nothing to wait for, `done` or the index is MPI_UNDEFINED, which is negative. */
     for (int at = 0; at < done; at++) {
         int index = indices ? indices[at] : at;
-        if (index >= 0 && index < count)
-            complete(call, mpi_handle_at(call->scratch, index),
-                     (const char *)statuses + (size_t)at * mpi.is.status_bytes, false);
+        const char *status = (const char *)statuses + (size_t)at * mpi.is.status_bytes;
+        if (index < 0 || index >= count) continue;
+        if (!mpi_took_place(result) &&
+            !mpi_took_place(mpi_status_field(status, mpi.is.error_offset)))
+            continue;
+        complete(call, mpi_handle_at(call->scratch, index), COMPLETED, status);
+        if (result != 0) /* So that the loop below passes over it. */
+            memcpy(call->scratch + index * bytes, requests + index * bytes, bytes);
     }
+    /* Little is promised after other errors, but a handle that was reset is free for reuse. */
+    for (int at = 0; result != 0 && at < count; at++)
+        if (mpi_handle_at(requests, at) != mpi_handle_at(call->scratch, at))
+            complete(call, mpi_handle_at(call->scratch, at), COMPLETED, NULL);
 }
 
 void message_matched(struct call *call, const void *message) { post(call, &by_message, message); }
 
 void message_claimed(struct call *call, const void *message) {
     struct pending matched;
-    if (!message || !take(&by_message, mpi_handle_at(message, 0), true, &matched)) return;
+    if (!message || !take(&by_message, mpi_handle_at(message, 0), NOW, FREED, &matched)) return;
     if (matched.posted.correlation != ABSENT) describe_completion(call->record, &matched.posted);
 }
 
@@ -207,7 +254,7 @@ void message_deferred(struct call *call, const void *request) {
     deferred.posted.flags &= ~FLAG_WILDCARD;
     deferred.posted.variant = OPERATION_RECEIVE;
     lock();
-    push(&by_request, mpi_handle_at(request, 0), &deferred);
+    push(call, &by_request, mpi_handle_at(request, 0), &deferred);
     unlock();
     call->record->variant = OPERATION_NONE;
     call->record->correlation = ABSENT;

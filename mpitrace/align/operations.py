@@ -44,10 +44,12 @@ def complete(operations: Frame, posts: Integers, completions: Frame) -> Frame:
     operations["done_row"][posts] = np.where(returned, completions["row"], ABSENT)
     operations["done_ns"][posts] = end_ns(completions)
     operations["done_track"][posts] = completions["track"]
-    operations["flags"][posts] |= completions["flags"] & np.uint16(Flag.CANCELLED)
+    operations["flags"][posts] |= completions["flags"] & np.uint16(Flag.CANCELLED | Flag.WILDCARD)
     arrived = operations["variant"][posts] == int(Operation.RECEIVE)
+    # A wildcard's completion has the last word, even if that is "unknown".
+    is_wildcard = completions["flags"] & int(Flag.WILDCARD) != 0
     for field in ("peer", "tag", "bytes"):
-        known = np.flatnonzero(arrived & (completions[field] != ABSENT))
+        known = np.flatnonzero(arrived & ((completions[field] != ABSENT) | is_wildcard))
         operations[field][posts[known]] = completions[field][known]
     return operations.compress(operations["flags"] & int(Flag.CANCELLED) == 0)
 

@@ -55,7 +55,8 @@ class Router:
     def __init__(self, plan: Plan, shelves: Shelves) -> None:
         self._plan, self._shelves = plan, shelves
         self._sends, self._receives, self._members = Turns(), Turns(), Turns()
-        self._after_open_wildcard: set[int] = set()
+        #: Communicators, for receives and for sends.
+        self._after_open_wildcard: tuple[set[int], set[int]] = (set(), set())
         self.filed: tuple[list[Scattered], ...] = ([], [], [])
         self.sends = self.receives = 0
         #: By communicator.
@@ -68,7 +69,8 @@ class Router:
         )
         self.sends += len(sends)
         self.receives += len(receives)
-        self._doubt_after_open_wildcards(operations, receives)
+        self._doubt_after_open_wildcards(operations, sends, sending=True)
+        self._doubt_after_open_wildcards(operations, receives, sending=False)
         self.filed[0].append(self._file_ends(operations, sends, sending=True))
         self.filed[1].append(self._file_ends(operations, receives, sending=False))
         self.filed[2].append(self._file_members(operations))
@@ -97,17 +99,23 @@ class Router:
         buckets = bucket_of_members(members, sizes[members["communicator"]], len(self._plan.pieces))
         return self._shelves.members.scatter(members, buckets)
 
-    def _doubt_after_open_wildcards(self, operations: Frame, rows: Integers) -> None:
-        """A wildcard that was never resolved may have taken a message from later receives."""
+    def _doubt_after_open_wildcards(self, operations: Frame, rows: Integers, sending: bool) -> None:
+        """A wildcard that was never resolved may have taken a message from later receives.
+
+        The recorder marks so any send or receive of which it cannot tell whether it took place.
+        """
+        spoilt = self._after_open_wildcard[sending]
         is_open = operations["flags"][rows] & int(Flag.WILDCARD) != 0
-        is_open &= operations["done_row"][rows] == ABSENT
-        if is_open.any() or self._after_open_wildcard:
+        if not sending and is_open.any():
+            lacks = (operations[field][rows] == ABSENT for field in ("done_row", "peer", "tag"))
+            is_open &= np.any(list(lacks), axis=0)
+        if is_open.any() or spoilt:
             communicators = operations["communicator"][rows]
             queues, count = group_ids(operations["process"][rows], communicators)
-            doubted = rows > minima(queues[is_open], count, rows[is_open])[queues]
-            doubted |= np.isin(communicators, list(self._after_open_wildcard))
+            doubted = rows >= minima(queues[is_open], count, rows[is_open])[queues]
+            doubted |= np.isin(communicators, list(spoilt))
             operations["certain"][rows[doubted]] = False
-            self._after_open_wildcard.update(communicators[is_open].tolist())
+            spoilt.update(communicators[is_open].tolist())
 
 
 def bucket_of_members(members: Frame, sizes: Integers | int, buckets: int) -> Integers:

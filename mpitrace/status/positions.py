@@ -76,7 +76,9 @@ def position_of(recording: Recording) -> Position:
         under_way = _still_under_way(under_way, events)
         calls = events.compress(events["kind"] == Kind.MPI)
         threads.update(np.unique(calls["track"]).tolist())
-        last_calls = calls[-1:].copy() if len(calls) else last_calls
+        # MPI_Finalize and the like end after the calls of their attribute callbacks.
+        calls = joined([last_calls, calls], RECORDED_EVENT)[::-1]
+        last_calls = calls[[np.argmax(end_ns(calls))]] if len(calls) else last_calls
     for communicator, count in zip(recording.definitions.communicators, entered, strict=True):
         position.entered[communicator.id] = int(count)
     position.under_way = [_pending(recording, it) for it in under_way]
@@ -84,11 +86,13 @@ def position_of(recording: Recording) -> Position:
 
     calls = unfinished.compress(unfinished["kind"] == Kind.MPI)
     if len(calls):
-        call = calls[0]
+        call = calls[calls["track"] == calls["track"][0]][-1]  # Or one in its callbacks.
+        busy = len(np.unique(calls["track"]))
         position.state, position.call = "in_call", names[call["name"]]
         position.duration_ns = int(call["duration_ns"])
-        position.has_free_thread = len(calls) < len(threads) or len(calls) > 1
-        awaited = unfinished.compress(is_mpi(unfinished) & (unfinished["track"] == call["track"]))
+        position.has_free_thread = busy < len(threads) or busy > 1
+        same = (unfinished["track"] == call["track"]) & (unfinished["start_ns"] >= call["start_ns"])
+        awaited = unfinished.compress(is_mpi(unfinished) & same)
         if position.call == "MPI_Wait":
             awaited = under_way.compress(under_way["correlation"] == call["correlation"])
         elif position.call.startswith("MPI_Wait"):

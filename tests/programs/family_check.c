@@ -15,6 +15,7 @@ int main(void) {
     CHECK(comm_self, MPI_COMM_SELF);
     CHECK(comm_null, MPI_COMM_NULL);
     CHECK(byte, MPI_BYTE);
+    CHECK(datatype_null, MPI_DATATYPE_NULL);
 #endif
     CHECK(handle_bytes, sizeof(MPI_Comm));
     CHECK(handle_bytes, sizeof(MPI_Request));
@@ -29,7 +30,10 @@ int main(void) {
     CHECK(status_bytes, sizeof(MPI_Status));
     CHECK(source_offset, offsetof(MPI_Status, MPI_SOURCE));
     CHECK(tag_offset, offsetof(MPI_Status, MPI_TAG));
+    CHECK(error_offset, offsetof(MPI_Status, MPI_ERROR));
     CHECK(err_truncate, MPI_ERR_TRUNCATE);
+    CHECK(err_in_status, MPI_ERR_IN_STATUS);
+    CHECK(thread_multiple, MPI_THREAD_MULTIPLE);
     if (sizeof(MPI_Status) > LARGEST_STATUS_BYTES) puts("LARGEST_STATUS_BYTES");
     return 0;
 }
