@@ -14,7 +14,7 @@ BLOCKING_COPY = r"^(cuda|cu|hip)Memcpy(?!.*Async)"
 STARTS_UP = (
     r"^cu(Init|DevicePrimaryCtxRetain|CtxCreate|ModuleLoad|LibraryLoad|Link)|^cudaInitDevice"
 )
-POLLS = r"(?i)^MPI_(\w*probe|Test)"
+POLLS = r"(?i)^MPI_(\w*probe|Test|Request_get_status)"
 ASKS_AFTER_WORK = r"(Event|Stream)Query"
 NCCL_KERNEL = r"^(_Z\d+|void )?[nr]ccl\w*Kernel"
 

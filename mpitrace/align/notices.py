@@ -134,7 +134,7 @@ def about_matching(tally: Tally) -> Iterator[Notice]:
         text = f"{counted(sends, 'send')} and {counted(receives, 'receive')} found no partner"
         yield Notice("note", text)
     if doubtful := tally.uncertain:
-        text = "because of threads, an open wildcard or an unfinished call"
+        text = "because of threads, an open wildcard or an operation whose outcome is unknown"
         yield Notice("note", f"the pairing of {counted(doubtful, 'message')} is uncertain, {text}")
     if tally.mismatched:
         text = "were not matched: the ranks called different collectives at the same point"

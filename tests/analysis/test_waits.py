@@ -54,7 +54,11 @@ def test_send_that_returned_before_its_receive_was_posted_did_not_wait(tmp_path)
 
 @pytest.mark.parametrize(
     ("name", "operation", "end"),
-    [("MPI_Probe", Operation.PROBE, 910), ("MPI_Iprobe", 0, 10**6 - 5)],
+    [
+        ("MPI_Probe", Operation.PROBE, 910),
+        ("MPI_Iprobe", 0, 10**6 - 5),
+        ("MPI_Request_get_status", 0, 10**6 - 5),
+    ],
 )
 def test_probing_or_polling_for_a_message_is_waiting_for_it(name, operation, end, tmp_path):
     ranks = [Rank(0, 2), Rank(1, 2)]
