@@ -1,8 +1,4 @@
-"""Jobs under a real Slurm: `make check-slurm`, as root, with Debian's slurm-wlm.
-
-Under `--mpi=pmi2`, PyPI's MPICH now and then fails in MPI_Init with "failed to unpack address" and
-exit code 15. It does so untraced too; run the check again.
-"""
+"""Jobs under a real Slurm: `make check-slurm`, as root, with Debian's slurm-wlm."""
 
 import sys
 

@@ -32,8 +32,10 @@ KillWait=5
 NodeName={host} NodeAddr=127.0.0.1 CPUs=4
 PartitionName=all Nodes=ALL Default=YES
 """
-#: Without a second address, getaddrinfo would take the machine to have no IPv4.
+#: Without a second address, getaddrinfo would take the machine to have no IPv4. Job numbers repeat
+#: from check to check, and MPICH cannot start over the shared memory that a killed namesake left.
 START = """
+mount -t tmpfs tmpfs /dev/shm
 ip link set lo up && ip address add 127.0.0.2/8 dev lo
 mungekey --keyfile munge.key
 munged --force --key-file munge.key --socket "$PWD/munge.socket" --pid-file munge.pid \
