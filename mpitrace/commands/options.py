@@ -78,9 +78,10 @@ def add_selection(parser: argparse._ActionsContainer, stage: bool = False) -> No
 
 
 def select(trace: Trace, options: argparse.Namespace) -> Trace:
-    absent = (options.ranks or set()) - {process.rank for process in trace.processes}
-    if absent and absent != options.ranks:  # With none left, the trace itself refuses.
-        print(f"mpitrace: note: this trace lacks {format_ranks(absent)}", file=sys.stderr)
+    if options.ranks:
+        absent = options.ranks - {process.rank for process in trace.processes}
+        if absent and absent != options.ranks:  # With none left, the trace itself refuses.
+            print(f"mpitrace: note: this trace lacks {format_ranks(absent)}", file=sys.stderr)
     return trace.select(ranks=options.ranks, window_ns=options.window, stage=options.stage)
 
 
