@@ -24,6 +24,10 @@ class Cutoff:
     #: Blocks from this time or process on are left out.
     at: float = float("inf")
 
+    @property
+    def keeps_all(self) -> bool:
+        return self.at == float("inf")
+
     def priority(self, process: int, start_ns: int) -> int:
         return max(start_ns, 0) if self.by == "time" else process
 

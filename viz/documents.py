@@ -1,6 +1,5 @@
 """The page's JSON: what the first view needs, and what can wait. page/types.d.ts mirrors it."""
 
-import math
 from enum import IntEnum
 from statistics import fmean
 from typing import Any
@@ -106,7 +105,7 @@ def index(drawn: Drawn, blocks: KeptBlocks, merged_path: str) -> Document:
             table: [block for block in drawn.index.get(table, ()) if block.id in kept]
             for table in TABLES
         },
-        "left_out": left_out if math.isfinite(cutoff.at) else None,
+        "left_out": None if cutoff.keeps_all else left_out,
     }
 
 

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import html
 import io
-import math
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
@@ -106,7 +105,7 @@ class Timeline:
             page.writelines(after_first_view)
             page.writelines(blocks.elements(workers.scratch))
             page.write(_ENDING)
-        return math.isinf(blocks.cutoff.at)
+        return blocks.cutoff.keeps_all
 
 
 def _head() -> bytes:

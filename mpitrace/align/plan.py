@@ -5,7 +5,6 @@ import numpy as np
 from mpitrace import cuda_calls
 from mpitrace.events import Integers, Mask
 from mpitrace.grouping import Numbering
-from mpitrace.layout import ABSENT
 from mpitrace.model import Definitions, Recording, clock_domains
 from mpitrace.parallel.pieces import lots_of, offsets_of
 
@@ -42,7 +41,7 @@ class Plan:
         by_shape = [*(it.group or UNKNOWN_GROUP for it in joined.shapes), UNKNOWN_GROUP]
         self.nccl_group_of_shape = np.array([groups[it] for it in by_shape])
         self.nccl_group_of_communicator = np.array(
-            [*(groups[it.id] for it in joined.communicators), ABSENT]
+            [groups[it.id] for it in joined.communicators], np.int64
         )
         self.nccl_groups = list(groups)
         self.named = cuda_calls.Names(joined.names)

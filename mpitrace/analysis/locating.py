@@ -1,4 +1,4 @@
-"""Finds the events and the time that a selection covers, without analysing them."""
+"""Finds the events and the time that a selection with a stage covers, without analysing them."""
 
 from typing import NamedTuple
 
@@ -45,7 +45,7 @@ def _locate(
     roster, selection, events = shared
     a = Activity(roster, piece)
     selected = select(a, selection)
-    work = a.work[selected.counted[a.work]] if selection.stage else a.work[:0]
+    work = a.work[selected.counted[a.work]]
     window = np.array(selection.window_ns or (0, roster.run_ns))
     times = intervals.union(selected.times, np.stack([a.start[work], a.end[work]]).clip(*window))
     rims = [int(times[0, 0]), int(times[1, -1])] if times.size else []

@@ -80,10 +80,11 @@ def _record(command: list[str], chosen: dict[str, str]) -> int:
 
 
 def _not_found(program: str) -> int:
-    guess = f"./{program}" if os.path.isfile(program) else _guess_command(program)
-    hint = f"; did you mean {guess}?" if guess else ""
     if program in COMMANDS:
         hint = f"; options go after the command, as in `mpitrace {program} OPTION ...`"
+    else:
+        guess = f"./{program}" if os.path.isfile(program) else _guess_command(program)
+        hint = f"; did you mean {guess}?" if guess else ""
     return _refused(f"{program}: no such program{hint}", 127)
 
 
