@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import h5py
 import msgspec
@@ -201,6 +202,20 @@ def test_interrupted_merge_leaves_only_the_earlier_results(number, long_run, tmp
     os.killpg(merge.pid, number)
     assert (merge.communicate(timeout=60)[1], merge.returncode) == ("", 128 + number)
     assert earlier() == before
+
+
+def test_workers_leave_ctrl_c_to_their_parent_from_their_start(long_run, tmp_path):
+    command = [MPITRACE, "merge", long_run, "-o", tmp_path, "--workers", "2"]
+    merge = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    interrupted = set()
+    while merge.poll() is None:
+        for children in Path(f"/proc/{merge.pid}/task").glob("*/children"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                for child in children.read_text().split():
+                    os.kill(int(child), signal.SIGINT)
+                    interrupted.add(child)
+        time.sleep(0.005)
+    assert (merge.communicate()[1], merge.returncode, len(interrupted)) == ("", 0, 2)
 
 
 def test_killed_worker_ends_the_merge_with_an_error(long_run, tmp_path, earlier):

@@ -4,16 +4,14 @@ Tasks are cut by the size of the data alone, and results come back in order, so 
 depends on the number of workers.
 """
 
-import multiprocessing
 import os
 import pickle
-import signal
 import socket
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
@@ -24,6 +22,7 @@ import numpy as np
 
 from mpitrace import progress
 from mpitrace.errors import MpitraceError, no_scratch
+from mpitrace.parallel.pool import Pool, pooled
 from mpitrace.parallel.shelves import Shelf
 
 Shared = TypeVar("Shared")
@@ -33,20 +32,10 @@ Result = TypeVar("Result")
 #: Workers that someone else runs, and how many; they take the place of the pool.
 LENT: ContextVar[tuple[Executor, int] | None] = ContextVar("lent", default=None)
 
-#: A worker whose parent was killed goes away after this long.
-IDLE_SECONDS = 10
-
 
 class Workers:
-    def __init__(self, count: int | None, scratch: Path) -> None:
-        self.scratch = scratch
-        lent = LENT.get()
-        self.count: int = lent[1] if lent else count or loky.cpu_count()
-        if multiprocessing.current_process().daemon and not lent:  # It may have no children.
-            self.count = 1
-        self._executor = lent[0] if lent else None
-        self._pool: Any = None
-        self._started = 0
+    def __init__(self, executor: Executor | Pool | None, count: int, scratch: Path) -> None:
+        self._executor, self._count, self.scratch = executor, count, scratch
 
     def shelf(self, dtype: np.dtype[Any]) -> Shelf:
         return Shelf(Path(tempfile.mkdtemp(dir=self.scratch)), dtype)
@@ -60,53 +49,34 @@ class Workers:
         worth_a_pool: bool = True,
     ) -> Iterator[Result]:
         """Yields `function(shared, task)` for each task. `shared` is sent to a worker only once."""
-        alone = len(tasks) < 2 or not worth_a_pool or (self.count == 1 and self._executor is None)
         results = (
-            (function(shared, task) for task in tasks)
-            if alone
-            else self._spread(function, shared, tasks)
+            self._spread(self._executor, function, shared, tasks)
+            if self._executor and worth_a_pool and len(tasks) > 1
+            else (function(shared, task) for task in tasks)
         )
         return progress.counted(step, results, len(tasks))
 
-    def stop(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(kill_workers=True)
-
     def _spread(
-        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task]
+        self,
+        executor: Executor | Pool,
+        function: Callable[[Shared, Task], Result],
+        shared: Shared,
+        tasks: Sequence[Task],
     ) -> Iterator[Result]:
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
             pickle.dump(shared, file, pickle.HIGHEST_PROTOCOL)
-        executor = self._executor or self._start_pool(len(tasks))
         running: deque[Future[Result]] = deque()
         try:
             for task in tasks:
                 # Results that wait for their turn take memory.
-                if len(running) >= 2 * self.count + 1:
+                if len(running) >= 2 * self._count + 1:
                     yield running.popleft().result()
-                with _interrupts_held():
-                    running.append(executor.submit(_run, function, file.name, os.getcwd(), task))
+                running.append(executor.submit(_run, function, file.name, os.getcwd(), task))
             while running:
                 yield running.popleft().result()
-        except BrokenExecutor as error:
-            raise MpitraceError(
-                "a worker was killed, perhaps for lack of memory; try fewer with --workers"
-            ) from error
         finally:
-            if self._executor:  # Those that have not begun would delay an error.
-                for future in running:
-                    future.cancel()
-
-    def _start_pool(self, tasks: int) -> Executor:
-        # Unlike the standard pool, loky's neither forks nor runs the user's script again.
-        self._started = max(min(self.count, tasks), self._started)
-        with _interrupts_held():
-            self._pool = loky.get_reusable_executor(
-                self._started,
-                timeout=IDLE_SECONDS,
-                env={"OPENBLAS_NUM_THREADS": "1"},
-            )
-        return self._pool
+            for future in running:  # Those that have not begun would delay an error.
+                future.cancel()
 
 
 @contextmanager
@@ -116,26 +86,16 @@ def working(count: int | None, beside: Path | None = None) -> Iterator[Workers]:
         with tempfile.TemporaryDirectory(
             prefix=".mpitrace-", dir=beside and beside.absolute(), ignore_cleanup_errors=True
         ) as scratch:
-            workers = Workers(count, Path(scratch))
-            try:
-                yield workers
-            except BaseException:
-                workers.stop()
-                raise
+            if lent := LENT.get():
+                yield Workers(*lent, Path(scratch))
+                return
+            count = count or loky.cpu_count()  # It heeds a container's quota too.
+            with pooled(count) if count > 1 else nullcontext() as pool:
+                yield Workers(pool, count, Path(scratch))
     except OSError as error:
         if beside:
             raise
         raise no_scratch(error) from error
-
-
-@contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """A worker that starts meanwhile inherits this, and so leaves Ctrl-C to its parent."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _run(

@@ -1,0 +1,160 @@
+"""Worker processes on this machine, any of which may be killed at any moment.
+
+Each has a socket and a thread of its own. The pools of the standard library and of loky share one
+pipe for all results, and wait for ever if a worker dies halfway through writing to it.
+"""
+
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, TypeVar
+
+from mpitrace.errors import MpitraceError
+
+Result = TypeVar("Result")
+
+#: A fresh interpreter: a fork is unsafe beside threads, and `spawn` runs the user's script again.
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as it; it._serve()"
+_SOCKET_GONE = (EOFError, ConnectionError, pickle.UnpicklingError)
+
+
+class _Worker:
+    def __init__(self) -> None:
+        # A killed worker cannot remove the inputs that it has unpacked.
+        self._temporary = tempfile.TemporaryDirectory(
+            prefix="mpitrace-", ignore_cleanup_errors=True
+        )
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            for end in (ours, theirs):
+                end.setblocking(True)  # The user's program may have set a default timeout.
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *sys.path],
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "TMPDIR": self._temporary.name},
+            )
+            self.stream = ours.makefile("rwb")
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self._temporary.cleanup()
+        with suppress(ConnectionError):  # Part of a task may be left to flush.
+            self.stream.close()
+
+
+_IDLE: ContextVar[list[_Worker] | None] = ContextVar("idle", default=None)
+
+
+class Pool:
+    def __init__(self, count: int, idle: list[_Worker]) -> None:
+        # A worker inherits its thread's mask, which keeps Ctrl-C from it while it starts.
+        self._threads = ThreadPoolExecutor(
+            count, initializer=signal.pthread_sigmask, initargs=(signal.SIG_BLOCK, [signal.SIGINT])
+        )
+        self._idle = idle
+        self._busy: set[_Worker] = set()
+        self._closed = False
+
+    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        return self._threads.submit(self._call, partial(function, *arguments))
+
+    def close(self) -> None:
+        """When this returns, no task runs."""
+        self._closed = True
+        for worker in self._busy.copy():
+            worker.process.kill()
+        self._threads.shutdown(cancel_futures=True)
+
+    def _call(self, call: Callable[[], Any]) -> Any:
+        worker = self._free_worker()
+        self._busy.add(worker)
+        try:
+            if self._closed:  # Too late for `close` to see it.
+                worker.process.kill()
+            _send(call, worker.stream)
+            result, failure = pickle.load(worker.stream)
+        except BaseException as error:
+            worker.end()
+            if not isinstance(error, _SOCKET_GONE):
+                raise
+            raise MpitraceError(
+                "a worker was killed, perhaps for lack of memory; try fewer with --workers"
+            ) from error
+        finally:
+            self._busy.remove(worker)
+        self._idle.append(worker)
+        if failure:
+            raise result from RuntimeError(f"in a worker:\n{failure}")
+        return result
+
+    def _free_worker(self) -> _Worker:
+        with suppress(IndexError):
+            return self._idle.pop()
+        try:
+            return _Worker()
+        except OSError as error:
+            raise MpitraceError(
+                f"cannot start a worker: {error.strerror}; try fewer with --workers"
+            ) from error
+
+
+@contextmanager
+def pooled(count: int) -> Iterator[Pool]:
+    """Up to `count` workers, each started when a task needs it."""
+    with workers_kept() as idle, closing(Pool(count, idle)) as pool:
+        yield pool
+
+
+@contextmanager
+def workers_kept() -> Iterator[list[_Worker]]:
+    """Inside this, each pool takes over the workers of the last, as they are slow to start."""
+    if (idle := _IDLE.get()) is not None:
+        yield idle
+        return
+    token = _IDLE.set(idle := [])
+    try:
+        yield idle
+    finally:
+        _IDLE.reset(token)
+        for worker in idle:  # All first, so that they free their memory side by side.
+            worker.process.kill()
+        for worker in idle:
+            worker.end()
+
+
+def _serve() -> None:
+    """A worker's life, which ends with its parent's."""
+    # Ctrl-C is left to the parent. Were it blocked or ignored, our children would inherit that.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    with (
+        suppress(*_SOCKET_GONE),
+        socket.socket(fileno=int(sys.argv[1])) as parent,
+        parent.makefile("rwb") as stream,
+    ):
+        while True:
+            _send(_outcome(pickle.load(stream)), stream)
+
+
+def _outcome(call: Callable[[], Any]) -> tuple[Any, str | None]:
+    try:
+        return call(), None
+    except Exception as error:
+        return error, traceback.format_exc()
+
+
+def _send(message: Any, stream: Any) -> None:
+    pickle.dump(message, stream, pickle.HIGHEST_PROTOCOL)
+    stream.flush()
