@@ -212,8 +212,9 @@ def test_workers_leave_ctrl_c_to_their_parent_from_their_start(long_run, tmp_pat
         for children in Path(f"/proc/{merge.pid}/task").glob("*/children"):
             with suppress(FileNotFoundError, ProcessLookupError):
                 for child in children.read_text().split():
-                    os.kill(int(child), signal.SIGINT)
-                    interrupted.add(child)
+                    if b"mpitrace.parallel" in Path(f"/proc/{child}/cmdline").read_bytes():
+                        os.kill(int(child), signal.SIGINT)
+                        interrupted.add(child)
         time.sleep(0.005)
     assert (merge.communicate()[1], merge.returncode, len(interrupted)) == ("", 0, 2)
 

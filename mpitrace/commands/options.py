@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from mpitrace import progress, quantities
 from mpitrace.analysis.selection import rank_set
+from mpitrace.interrupts import safe_interrupts
 from mpitrace.parallel.pool import workers_kept
 from mpitrace.progress import Step
 from mpitrace.trace import Trace, load
@@ -100,7 +101,7 @@ def long_work(output: Step | None = None) -> Iterator[None]:
     """Shows progress, and clears up also when a batch system ends the command."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with progress.shown(output), workers_kept():
+        with safe_interrupts(), progress.shown(output), workers_kept():
             yield
     finally:  # While Python shuts down, the handler's exit would print a traceback.
         signal.signal(signal.SIGTERM, before)

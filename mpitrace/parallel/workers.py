@@ -22,6 +22,7 @@ import numpy as np
 
 from mpitrace import progress
 from mpitrace.errors import MpitraceError, no_scratch
+from mpitrace.interrupts import safe_interrupts
 from mpitrace.parallel.pool import Pool, pooled
 from mpitrace.parallel.shelves import Shelf
 
@@ -83,9 +84,12 @@ class Workers:
 def working(count: int | None, beside: Path | None = None) -> Iterator[Workers]:
     """`count` workers, or one for each core, with scratch files in `beside` or else in TMPDIR."""
     try:
-        with tempfile.TemporaryDirectory(
-            prefix=".mpitrace-", dir=beside and beside.absolute(), ignore_cleanup_errors=True
-        ) as scratch:
+        with (
+            safe_interrupts(),
+            tempfile.TemporaryDirectory(
+                prefix=".mpitrace-", dir=beside and beside.absolute(), ignore_cleanup_errors=True
+            ) as scratch,
+        ):
             if lent := LENT.get():
                 yield Workers(*lent, Path(scratch))
                 return

@@ -15,6 +15,7 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from mpitrace.errors import MpitraceError, NewerFormatError, UnrelatedFileError
+from mpitrace.interrupts import safe_interrupts
 from mpitrace.layout import FORMAT_VERSION
 
 Format = Literal["mpitrace rank", "mpitrace merged"]
@@ -74,7 +75,11 @@ def extend(path: Path) -> AbstractContextManager[h5py.File]:
 
 @contextmanager
 def _writing(path: Path, mode: Literal["w", "r+"]) -> Iterator[h5py.File]:
-    with _PatientFile(path, "w+" if mode == "w" else mode) as stream:
+    with (
+        # HDF5 takes an interrupt for a failed write, which may also pass unnoticed.
+        safe_interrupts(_PatientFile.write, _PatientFile.truncate),
+        _PatientFile(path, "w+" if mode == "w" else mode) as stream,
+    ):
         try:
             with h5py.File(stream, mode, libver=("v110", "v110")) as file:
                 yield file
