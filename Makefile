@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check
 # PyPI's MPICH, kept to this machine.
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
-RECORDER_SOURCES := setup.py mpitrace/layout.py $(wildcard launch/native/*.[ch] launch/native/*.py)
+RECORDER_SOURCES := setup.py mpitrace/model/layout.py $(shell find launch/native -name "*.[ch]" -o -name "*.py")
 
 .PHONY: help demo test test-gpu check-wheel check-release check-slurm dist lint format clean
 
@@ -28,7 +28,7 @@ check-release: $(VENV)/.test $(VENV)/.dist ## Try every way to install; needs mi
 	"$(BIN)/python" -m pytest tests/install/check_*.py $(PYTEST_FLAGS)
 
 check-slurm: $(VENV)/.test ## Trace jobs under a Slurm of its own; needs root
-	"$(BIN)/python" -m pytest tests/launch/check_slurm.py $(PYTEST_FLAGS)
+	"$(BIN)/python" -m pytest tests/launch/job/check_slurm.py $(PYTEST_FLAGS)
 
 dist: $(VENV)/.dist ## Build the sdist and the manylinux wheels into dist/; needs micromamba
 	"$(BIN)/python" tools/distributions.py dist

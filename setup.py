@@ -37,7 +37,7 @@ class BuildRecorder(build_ext):  # type: ignore[misc]
                 *compiler,
                 *["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC"],
                 *["-fvisibility=hidden", "-ftls-model=initial-exec", "-Wl,-z,defs,-z,nodelete"],
-                "-Wl,--hash-style=both,-z,separate-code",  # For mpi_exports.c.
+                "-Wl,--hash-style=both,-z,separate-code",  # For mpi/exports.c.
                 *shlex.split(os.environ.get("CFLAGS", "")),
                 *[f"-I{NATIVE}", f"-I{generated}", *ext.sources, *map(str, generated.glob("*.c"))],
                 *["-o", str(linked), "-pthread", "-ldl"],
@@ -59,7 +59,7 @@ class WheelForEveryPython(bdist_wheel):  # type: ignore[misc]
 
 
 recorder = Extension(
-    "mpitrace.launch.libmpitrace_recorder", sorted(str(path) for path in NATIVE.glob("*.c"))
+    "mpitrace.launch.libmpitrace_recorder", sorted(str(path) for path in NATIVE.rglob("*.c"))
 )
 # By their own folders: an sdist, and a clone on Windows, lack the links in mpitrace/.
 inner = {f"mpitrace.{name}" for name in find_packages(include=["launch*", "viz*"])}

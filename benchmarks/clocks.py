@@ -13,12 +13,12 @@ from collections.abc import Callable
 import numpy as np
 
 import mpitrace
-from mpitrace.align.clocks import Alignment
-from mpitrace.align.constraints import constraints_between
-from mpitrace.align.corrections import Domain
-from mpitrace.align.fit import fit
-from mpitrace.events import Integers, Table
-from mpitrace.units import format_ns
+from mpitrace.merging.clocks.alignment import Alignment
+from mpitrace.merging.clocks.constraints import constraints_between
+from mpitrace.merging.clocks.corrections import Domain
+from mpitrace.merging.clocks.fit import fit
+from mpitrace.model.events import Integers, Table
+from mpitrace.text.units import format_ns
 from tests.running import MPICH, MPITRACE, OPEN_MPI, succeeded
 
 SECOND = 10**9

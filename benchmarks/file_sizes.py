@@ -18,7 +18,7 @@ from benchmarks.readers import RECORDINGS
 from benchmarks.recorder import report
 from mpitrace.store.chunks import CHUNK_ROWS
 from tests.double import jobs
-from tests.launch import applications
+from tests.launch.mpi import applications
 from tests.launch.recorded import recorded
 from tests.running import OPEN_MPI, succeeded
 

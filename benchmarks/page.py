@@ -28,7 +28,7 @@ import mpitrace
 from benchmarks.measuring import family_kb
 from benchmarks.readers import ROOT
 from benchmarks.workload import EVENTS_PER_STEP, Workload
-from tests.launch import applications
+from tests.launch.mpi import applications
 from tests.running import OPEN_MPI, succeeded
 from tests.viz.browser import CHROMIUM_ARGUMENTS
 

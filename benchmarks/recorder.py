@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.double import build
-from tests.launch import applications
+from tests.launch.mpi import applications
 from tests.launch.recorded import recorded
 from tests.running import MPITRACE, OPEN_MPI, run, succeeded
 

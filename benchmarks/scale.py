@@ -20,7 +20,7 @@ from unittest import mock
 import mpitrace
 from benchmarks.measuring import Cost, measure, one_sort_s
 from benchmarks.workload import EVENTS_PER_STEP, Workload
-from mpitrace import progress
+from mpitrace.parallel import progress
 from tests.running import MPITRACE, OPEN_MPI, succeeded
 
 T = TypeVar("T")

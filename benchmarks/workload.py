@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from mpitrace import Trace
-from mpitrace.events import Integers, Table, blank_events
-from mpitrace.layout import Flag, Kind, Operation
-from mpitrace.model import Communicator, Definitions, Gpu, Process, Recording, Shape, Track
+from mpitrace.model.events import Integers, Table, blank_events
+from mpitrace.model.layout import Flag, Kind, Operation
+from mpitrace.model.metadata import Communicator, Definitions, Gpu, Process, Recording, Shape, Track
 from mpitrace.store.rank_file import write_rank_file
 
 EVENTS_PER_STEP = 10

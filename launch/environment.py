@@ -3,8 +3,9 @@
 import os
 import time
 
-from mpitrace.launch import cuda, options
-from mpitrace.quantities import size_bytes, time_ns
+from mpitrace.launch import options
+from mpitrace.launch.gpu import cuda
+from mpitrace.text.quantities import size_bytes, time_ns
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 RECORDER = os.path.join(_HERE, "libmpitrace_recorder.so")

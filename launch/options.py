@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 
 from mpitrace.errors import MpitraceError
-from mpitrace.quantities import rank_runs, size_bytes, time_ns
+from mpitrace.text.quantities import rank_runs, size_bytes, time_ns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,14 +7,16 @@ import os
 import sys
 
 from mpitrace.errors import MpitraceError
-from mpitrace.launch import attachment, cuda, environment, launchers, options, program
+from mpitrace.launch import environment, options
 from mpitrace.launch.environment import RECORDER
-from mpitrace.launch.spool_directory import SpoolDirectory
-from mpitrace.quantities import rank_runs
+from mpitrace.launch.gpu import cuda
+from mpitrace.launch.job import attachment, launchers, program
+from mpitrace.launch.spool.directory import SpoolDirectory
+from mpitrace.text.quantities import rank_runs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mpitrace.launch.sampling import Samplers
+    from mpitrace.launch.gpu.sampling import Samplers
 
 
 def record(command: list[str], chosen: dict[str, str]) -> int:
@@ -75,7 +77,7 @@ def record(command: list[str], chosen: dict[str, str]) -> int:
         # After a failure the launcher is waiting to abort the job; the merge can read the spool.
         if status == 0:
             # Only now, as numpy and h5py would delay the program's start.
-            from mpitrace.launch.rank_files import replace_spool
+            from mpitrace.launch.spool.rank_files import replace_spool
 
             replace_spool(spool.path)
     except Exception as error:
@@ -97,7 +99,7 @@ class _Companions:
             pass
         try:
             if self._sampled and not self._samplers:
-                from mpitrace.launch import sampling
+                from mpitrace.launch.gpu import sampling
 
                 job = f"{os.path.dirname(self._spool.path)} {launchers.job()}"
                 self._samplers = sampling.Samplers(self._spool.local, job)

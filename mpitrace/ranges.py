@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _recorder: Any = None
 if "MPITRACE_INTERNAL_SPOOL" in os.environ:
-    from mpitrace.launch.preloaded import recorder
+    from mpitrace.launch.in_process.preloaded import recorder
 
     _recorder = recorder()
 

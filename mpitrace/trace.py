@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mpitrace.analysis.diff import Side, diff
-from mpitrace.analysis.selection import EVERYTHING, Selection, rank_set
-from mpitrace.analysis.views import VIEWS, default_view, sorted_rows
 from mpitrace.errors import MpitraceError, UnrelatedFileError
-from mpitrace.events import Mask, Table
-from mpitrace.layout import Kind
-from mpitrace.model import Gpu, Process, Run
-from mpitrace.opening import already_merged, given_merged, merge_into
-from mpitrace.quantities import LIMIT
-from mpitrace.readers.ranks import RankOf
-from mpitrace.scope import Scope
+from mpitrace.merging.opening import already_merged, given_merged, merge_into
+from mpitrace.model.events import Mask, Table
+from mpitrace.model.layout import Kind
+from mpitrace.model.metadata import Gpu, Process, Run
+from mpitrace.readers.discovery.ranks import RankOf
+from mpitrace.selection.choice import EVERYTHING, Selection, rank_set
+from mpitrace.selection.rows import Scope
 from mpitrace.store.merged_file import MergedFile, Row
-from mpitrace.tables import event_table, message_table
-from mpitrace.units import counted, format_ns
+from mpitrace.text.quantities import LIMIT
+from mpitrace.text.units import counted, format_ns
+from mpitrace.text.views import VIEWS, default_view, sorted_rows
+from mpitrace.writers.event_tables import event_table, message_table
 
 if TYPE_CHECKING:
-    from mpitrace.analysis.locating import Located
+    from mpitrace.analysis.stages import Located
     from mpitrace.viz.report import Timeline
 
 PathLike = str | os.PathLike[str]
@@ -186,7 +186,7 @@ class Trace:
     @cached_property
     def _tables(self) -> dict[str, list[Row]]:
         # Not imported above, since the whole run's tables are stored.
-        from mpitrace.analysis.report import Analysis
+        from mpitrace.analysis.pipeline import Analysis
         from mpitrace.parallel.workers import working
 
         with working(self._workers) as workers:
@@ -207,7 +207,7 @@ class Trace:
         return self._locate(events=False).first_to_last_ns
 
     def _locate(self, events: bool) -> "Located":
-        from mpitrace.analysis.locating import locate
+        from mpitrace.analysis.stages import locate
         from mpitrace.parallel.workers import working
 
         with working(self._workers) as workers:

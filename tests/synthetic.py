@@ -1,8 +1,8 @@
 """Writes real rank files of simulated runs, whose every event the test chooses."""
 
-from mpitrace.layout import ABSENT, Direction, Flag, Kind, Operation
-from mpitrace.model import Communicator, Gpu, Process, Shape, Track
-from mpitrace.readers.builder import RecordingBuilder
+from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
+from mpitrace.model.metadata import Communicator, Gpu, Process, Shape, Track
+from mpitrace.readers.building.builder import RecordingBuilder
 from mpitrace.store.rank_file import write_rank_file
 
 

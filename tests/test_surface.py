@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 import mpitrace
-from mpitrace.analysis.views import VIEWS
 from mpitrace.commands import COMMANDS
-from mpitrace.layout import Flag, Kind
-from mpitrace.model import Track
+from mpitrace.model.layout import Flag, Kind
+from mpitrace.model.metadata import Track
+from mpitrace.text.views import VIEWS
 from tests import running
 from tests.synthetic import Rank, write_run
 

@@ -6,17 +6,17 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from mpitrace.analysis.views import VIEWS, gpu_labels, why_none
-from mpitrace.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
-from mpitrace.scope import Scope
+from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
+from mpitrace.selection.rows import Scope
 from mpitrace.store.merged_file import MergedFile
+from mpitrace.text.views import VIEWS, gpu_labels, why_none
 from mpitrace.version import __version__
-from mpitrace.viz import overview
-from mpitrace.viz.blocks import KeptBlocks
-from mpitrace.viz.detail import TABLES
-from mpitrace.viz.lanes import ROLE_OF_KIND, Role
-from mpitrace.viz.part_drawing import Drawn
+from mpitrace.viz.detail.exact import TABLES
+from mpitrace.viz.layout.lanes import ROLE_OF_KIND, Role
+from mpitrace.viz.overview import levels as overview
+from mpitrace.viz.payload.blocks import KeptBlocks
 from mpitrace.viz.redaction import Verbatim
+from mpitrace.viz.tasks.drawing import Drawn
 
 Document = dict[str, Any]
 

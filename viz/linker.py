@@ -5,11 +5,12 @@ a declaration. Imports must not form a cycle.
 """
 
 import json
+import posixpath
 import re
 from graphlib import TopologicalSorter
 from importlib.resources import files
 
-_IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./([\w-]+\.js)";$', re.MULTILINE)
+_IMPORT = re.compile(r'^import (\{[^}]*\}) from "(\.\.?/[\w./-]+\.js)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) (\w+))", re.MULTILINE)
 
 
@@ -25,14 +26,19 @@ def link(entry: str, constants: object) -> str:
     while unread:
         if (name := unread.pop()) not in sources:
             sources[name] = page_file(name)
-            imports[name] = [match[2] for match in _IMPORT.finditer(sources[name])]
+            imports[name] = [_resolved(name, it[2]) for it in _IMPORT.finditer(sources[name])]
             unread += imports[name]
     modules = (_wrapped(name, sources[name]) for name in TopologicalSorter(imports).static_order())
     shared = f"const modules = {{}}, PYTHON_CONSTANTS = {json.dumps(constants)};"
     return f'"use strict";{{\n{shared}\n{"".join(modules)}}}'
 
 
+def _resolved(importer: str, relative: str) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(importer), relative))
+
+
 def _wrapped(name: str, source: str) -> str:
     exported = ", ".join(match[2] for match in _EXPORT.finditer(source))
-    body = _EXPORT.sub(r"\1", _IMPORT.sub(r'const \1 = modules["\2"];', source))
+    body = _IMPORT.sub(lambda it: f'const {it[1]} = modules["{_resolved(name, it[2])}"];', source)
+    body = _EXPORT.sub(r"\1", body)
     return f'modules["{name}"] = (() => {{\n{body}return {{ {exported} }};\n}})();\n'

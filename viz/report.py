@@ -10,20 +10,20 @@ from pathlib import Path
 from string import Template
 from typing import IO
 
-from mpitrace.analysis.selection import Selection
 from mpitrace.errors import MpitraceError
 from mpitrace.parallel.workers import working
-from mpitrace.replacing import replacing
-from mpitrace.scope import Scope
+from mpitrace.selection.choice import Selection
+from mpitrace.selection.rows import Scope
 from mpitrace.store.merged_file import MergedFile
-from mpitrace.units import format_bytes
+from mpitrace.store.replacing import replacing
+from mpitrace.text.units import format_bytes
 from mpitrace.viz import documents
-from mpitrace.viz.blocks import BUFFER_BYTES, KeptBlocks
-from mpitrace.viz.drawing import draw
 from mpitrace.viz.linker import link, page_file
-from mpitrace.viz.packing import element, pack_document
-from mpitrace.viz.parts import is_worth_a_pool
+from mpitrace.viz.payload.blocks import BUFFER_BYTES, KeptBlocks
+from mpitrace.viz.payload.packing import element, pack_document
+from mpitrace.viz.pipeline import draw
 from mpitrace.viz.redaction import Redaction, Verbatim
+from mpitrace.viz.tasks.cutting import is_worth_a_pool
 
 #: Room for 50 million events at 8 bytes each.
 DEFAULT_MAX_BYTES = 400_000_000

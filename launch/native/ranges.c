@@ -9,7 +9,7 @@
 
 #include "map.h"
 #include "options.h"
-#include "spool.h"
+#include "spool/spool.h"
 
 enum { CACHED_NAMES = 64 };
 

@@ -14,7 +14,7 @@ if sys.hexversion >= 0x03080000 and os.environ.get("MPITRACE_INTERNAL_HOOKS"):
     _launch.__path__ = [os.path.dirname(_here)]
     sys.modules[_launch.__name__] = _launch
     try:  # noqa: SIM105 (contextlib would slow every start)
-        __import__("_mpitrace_launch.hooks")
+        __import__("_mpitrace_launch.in_process.hooks")
     except Exception:
         pass
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mpitrace import cuda_calls
-from mpitrace.model import Process, Run
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.metadata import Process, Run
 from mpitrace.store.merged_file import MergedFile, Row
 
 COMPARED = ("kernel", "copy", "mpi", "api", "range")

@@ -40,7 +40,7 @@ def main(arguments: list[str] | None = None) -> int:
         print(USAGE, file=sys.stderr)
         return 2
     if arguments[0] in ("-h", "--help", "--version"):
-        from mpitrace.commands.streams import forgive_closed_pipes
+        from mpitrace.commands.output.streams import forgive_closed_pipes
 
         forgive_closed_pipes()
         print(f"mpitrace {__version__}" if arguments[0] == "--version" else USAGE)
@@ -57,8 +57,8 @@ def _run(name: str, rest: list[str]) -> int:
     command = importlib.import_module(f"mpitrace.commands.{name}")
     if name == "record" and (ending := command.run_if_plain(rest)) is not None:
         return ending
-    from mpitrace.commands.parsing import Parser
-    from mpitrace.commands.streams import forgive_closed_pipes
+    from mpitrace.commands.arguments.parsing import Parser
+    from mpitrace.commands.output.streams import forgive_closed_pipes
     from mpitrace.launch.options import OptionError
 
     forgive_closed_pipes()

@@ -6,8 +6,8 @@ example:
 
 import argparse
 
-from mpitrace.commands import options as shared
-from mpitrace.commands import reports, terminal
+from mpitrace.commands.arguments import options as shared
+from mpitrace.commands.output import reports, terminal
 
 SHOWN_ROWS = 10
 

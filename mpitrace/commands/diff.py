@@ -10,13 +10,13 @@ import sys
 from pathlib import Path
 
 from mpitrace.analysis.diff import regressions, unfit_to_pass
-from mpitrace.analysis.views import Column, View
-from mpitrace.commands import options as shared
-from mpitrace.commands import reports, terminal
+from mpitrace.commands.arguments import options as shared
+from mpitrace.commands.output import reports, terminal
 from mpitrace.errors import MpitraceError
 from mpitrace.store.merged_file import Row
+from mpitrace.text.units import format_ns
+from mpitrace.text.views import Column, View
 from mpitrace.trace import Trace, load
-from mpitrace.units import format_ns
 
 SHOWN_ROWS = 25
 SETTINGS = View("Settings", tuple(Column(it, it, "text") for it in ("setting", "before", "after")))

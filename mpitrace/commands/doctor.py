@@ -8,10 +8,10 @@ example:
 
 import argparse
 
-from mpitrace.commands import options as shared
+from mpitrace.commands.arguments import options as shared
+from mpitrace.commands.output.terminal import print_csv, print_json
 from mpitrace.commands.record import require_linux
-from mpitrace.commands.terminal import print_csv, print_json
-from mpitrace.launch.examination import examine
+from mpitrace.launch.doctor.examination import examine
 from mpitrace.launch.options import choose
 
 

@@ -7,9 +7,9 @@ examples:
 
 import argparse
 
-from mpitrace.commands import options as shared
-from mpitrace.commands import reports
-from mpitrace.progress import Step
+from mpitrace.commands.arguments import options as shared
+from mpitrace.commands.output import reports
+from mpitrace.parallel.progress import Step
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

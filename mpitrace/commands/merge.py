@@ -9,12 +9,12 @@ import argparse
 import sys
 from contextlib import nullcontext
 
-from mpitrace.commands import options as shared
-from mpitrace.commands import reports
+from mpitrace.commands.arguments import options as shared
 from mpitrace.commands.mpi_job import leading
-from mpitrace.opening import output_directory
-from mpitrace.progress import Step
-from mpitrace.readers.listing import PAGE_NAME
+from mpitrace.commands.output import reports
+from mpitrace.merging.opening import output_directory
+from mpitrace.parallel.progress import Step
+from mpitrace.readers.discovery.listing import PAGE_NAME
 from mpitrace.trace import merge
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mpitrace.launch.launchers import rank_and_size
+from mpitrace.launch.job.launchers import rank_and_size
 from mpitrace.parallel.workers import LENT
 
 

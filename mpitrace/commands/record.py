@@ -14,7 +14,7 @@ import sys
 
 from mpitrace.commands import COMMANDS
 from mpitrace.errors import MpitraceError
-from mpitrace.launch.attachment import find_program
+from mpitrace.launch.job.attachment import find_program
 from mpitrace.launch.options import DEFAULT_FILE, OPTIONS, OptionError, choose
 
 TYPE_CHECKING = False
@@ -90,7 +90,7 @@ def _not_found(program: str) -> int:
 
 def _refused(why: str, status: int) -> int:
     """Ends as a shell would, and leaves no empty run behind to be taken for the newest."""
-    from mpitrace.launch.claims import say_once
+    from mpitrace.launch.job.claims import say_once
 
     say_once(f"mpitrace: cannot run {why}")
     return status

@@ -9,13 +9,13 @@ import sys
 import time
 from pathlib import Path
 
-from mpitrace.align.notices import about_missing_ranks
-from mpitrace.commands import options as shared
-from mpitrace.commands.terminal import print_csv, print_json, printable
+from mpitrace.commands.arguments import options as shared
+from mpitrace.commands.output.terminal import print_csv, print_json, printable
 from mpitrace.errors import MpitraceError
-from mpitrace.readers.inputs import read_inputs
+from mpitrace.merging.notices import about_missing_ranks
+from mpitrace.readers.discovery.inputs import read_inputs
 from mpitrace.status.job import JobStatus, job_status
-from mpitrace.units import format_ns
+from mpitrace.text.units import format_ns
 
 #: A wrapper gives a sign of life at least every second; file servers may show it later.
 STALE_NS = 10 * 10**9

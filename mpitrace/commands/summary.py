@@ -6,9 +6,9 @@ example:
 
 import argparse
 
-from mpitrace.analysis.views import VIEWS, default_view
-from mpitrace.commands import options as shared
-from mpitrace.commands import reports, terminal
+from mpitrace.commands.arguments import options as shared
+from mpitrace.commands.output import reports, terminal
+from mpitrace.text.views import VIEWS, default_view
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -20,11 +20,11 @@ from typing import Any, TypeVar
 import loky
 import numpy as np
 
-from mpitrace import progress
 from mpitrace.errors import MpitraceError, no_scratch
-from mpitrace.interrupts import safe_interrupts
+from mpitrace.parallel import progress
+from mpitrace.parallel.interrupts import safe_interrupts
 from mpitrace.parallel.pool import Pool, pooled
-from mpitrace.parallel.shelves import Shelf
+from mpitrace.parallel.spill import Shelf
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TextIO
 
 from mpitrace.errors import MpitraceError
-from mpitrace.layout import ABSENT, Direction, Flag, Kind
-from mpitrace.model import Gpu, Process, Recording, Shape, Track
-from mpitrace.readers.builder import RecordingBuilder
-from mpitrace.readers.demangling import demangled
+from mpitrace.model.layout import ABSENT, Direction, Flag, Kind
+from mpitrace.model.metadata import Gpu, Process, Recording, Shape, Track
+from mpitrace.readers.building.builder import RecordingBuilder
+from mpitrace.readers.building.demangling import demangled
 
 MAX_LINE_CHARACTERS = 1 << 17
 ORDER_ONLY = (

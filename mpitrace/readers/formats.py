@@ -13,8 +13,8 @@ from typing import Any
 from isal import igzip, isal_zlib
 
 from mpitrace.errors import MpitraceError, UnrelatedFileError
-from mpitrace.model import Recording
-from mpitrace.readers.kineto import is_kineto, read_kineto
+from mpitrace.model.metadata import Recording
+from mpitrace.readers.kineto.reader import is_kineto, read_kineto
 from mpitrace.store import hdf5
 from mpitrace.store.rank_file import read_rank_file
 
@@ -38,7 +38,7 @@ class MergedInputError(MpitraceError):
 
 def read_recordings(path: Path) -> list[Recording]:
     if path.is_dir():
-        from mpitrace.readers.spool import is_spool, read_spool
+        from mpitrace.readers.spool.reader import is_spool, read_spool
 
         if is_spool(path):
             return read_spool(path)
@@ -95,7 +95,11 @@ def _read_file(path: Path) -> list[Recording]:
 
 def _read_binary(path: Path, signature: bytes, packed: bool) -> list[Recording]:
     """These formats are read by libraries and programs that need a plain file."""
-    from mpitrace.readers import database, nsys, nsys_report, nvprof, otf2
+    from mpitrace.readers.cupti import database
+    from mpitrace.readers.nsys import reader as nsys
+    from mpitrace.readers.nsys import report as nsys_report
+    from mpitrace.readers.nvprof import reader as nvprof
+    from mpitrace.readers.otf2 import reader as otf2
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mpitrace-")))

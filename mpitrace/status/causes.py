@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-from mpitrace.layout import ABSENT, Operation
-from mpitrace.model import Communicator
+from mpitrace.model.layout import ABSENT, Operation
+from mpitrace.model.metadata import Communicator
 from mpitrace.status.positions import Pending, Position
 from mpitrace.status.wording import doing, whereabouts
-from mpitrace.units import counted, format_ranks
+from mpitrace.text.units import counted, format_ranks
 
 #: The ranks of a running job are read one after another, so a shorter wait proves nothing.
 LEAST_WAIT_NS = 10**9

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpitrace.events import is_mpi
-from mpitrace.layout import ABSENT, Flag, Operation
+from mpitrace.model.events import is_mpi
+from mpitrace.model.layout import ABSENT, Flag, Operation
 from mpitrace.status.positions import Pending, Position
 
 

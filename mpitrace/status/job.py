@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from mpitrace.model import Notice, Recording
+from mpitrace.model.metadata import Notice, Recording
 from mpitrace.status.causes import Cause, Waits
 from mpitrace.status.channels import drop_matched
 from mpitrace.status.positions import Position, position_of
 from mpitrace.status.wording import doing, partners, peers_of
-from mpitrace.units import format_ns, format_ranks
+from mpitrace.text.units import format_ns, format_ranks
 
 #: With more kinds of position than this, ranks that differ only in their peers share a line.
 MOST_LINES = 12

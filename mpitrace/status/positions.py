@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mpitrace.events import RECORDED_EVENT, Table, end_ns, is_mpi, joined
-from mpitrace.layout import ABSENT, Flag, Kind, Operation
-from mpitrace.model import Communicator, Recording
+from mpitrace.model.events import RECORDED_EVENT, Table, end_ns, is_mpi, joined
+from mpitrace.model.layout import ABSENT, Flag, Kind, Operation
+from mpitrace.model.metadata import Communicator, Recording
 
 #: A rank whose last poll is older than this has gone on to other work.
 POLL_GAP_NS = 10**8

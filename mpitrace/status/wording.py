@@ -2,9 +2,9 @@
 
 import signal
 
-from mpitrace.layout import ABSENT, Operation
+from mpitrace.model.layout import ABSENT, Operation
 from mpitrace.status.positions import Position
-from mpitrace.units import counted, format_ns, format_ranks
+from mpitrace.text.units import counted, format_ns, format_ranks
 
 
 def doing(position: Position) -> str:

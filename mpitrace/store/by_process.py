@@ -5,11 +5,11 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from mpitrace.events import Integers
-from mpitrace.parallel.pieces import Span, offsets_of
-from mpitrace.parallel.shelves import Stored
+from mpitrace.model.events import Integers
+from mpitrace.parallel.batches import Span, offsets_of
+from mpitrace.parallel.progress import Step
+from mpitrace.parallel.spill import Stored
 from mpitrace.parallel.workers import Workers
-from mpitrace.progress import Step
 from mpitrace.store.chunks import packed
 from mpitrace.store.merged_file import DTYPES, Part, TableName, write_table
 

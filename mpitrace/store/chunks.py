@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from mpitrace.events import Table
-from mpitrace.frames import Frame
+from mpitrace.columns.frames import Frame
+from mpitrace.model.events import Table
 from mpitrace.store.planes import Planes, bytes_of, deflated, fill, inflated
 
 CHUNK_ROWS = 1 << 14

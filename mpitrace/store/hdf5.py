@@ -15,8 +15,8 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from mpitrace.errors import MpitraceError, NewerFormatError, UnrelatedFileError
-from mpitrace.interrupts import safe_interrupts
-from mpitrace.layout import FORMAT_VERSION
+from mpitrace.model.layout import FORMAT_VERSION
+from mpitrace.parallel.interrupts import safe_interrupts
 
 Format = Literal["mpitrace rank", "mpitrace merged"]
 #: Reading uses h5py's low level, which opens thousands of small files in a fraction of the time.

@@ -9,17 +9,10 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import h5py
 import numpy as np
 
+from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
-from mpitrace.events import (
-    MEMBER,
-    MERGED_EVENT,
-    MESSAGE,
-    STRETCH,
-    WAIT,
-    Integers,
-)
-from mpitrace.frames import Frame
-from mpitrace.model import Clock, Definitions, Process, Run
+from mpitrace.model.events import MEMBER, MERGED_EVENT, MESSAGE, STRETCH, WAIT, Integers
+from mpitrace.model.metadata import Clock, Definitions, Process, Run
 from mpitrace.store import hdf5
 from mpitrace.store.chunks import CHUNK_ROWS, Packed, TableReader, TableWriter
 

@@ -6,7 +6,7 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from mpitrace.frames import Frame
+from mpitrace.columns.frames import Frame
 
 Planes = NDArray[np.uint8]
 

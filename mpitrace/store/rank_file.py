@@ -7,10 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from mpitrace.events import RECORDED_EVENT, Table
-from mpitrace.frames import Frame
-from mpitrace.model import Definitions, Process, Recording
-from mpitrace.replacing import replacing
+from mpitrace.columns.frames import Frame
+from mpitrace.model.events import RECORDED_EVENT, Table
+from mpitrace.model.metadata import Definitions, Process, Recording
 from mpitrace.store import hdf5
 from mpitrace.store.chunks import (
     MOST_CHUNK_ROWS,
@@ -19,6 +18,7 @@ from mpitrace.store.chunks import (
     TableWriter,
     place_of_only_chunk,
 )
+from mpitrace.store.replacing import replacing
 
 
 class Header(Struct):

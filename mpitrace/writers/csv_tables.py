@@ -9,15 +9,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from mpitrace.events import MESSAGE, Table
-from mpitrace.frames import Frame
-from mpitrace.layout import Kind
+from mpitrace.columns.frames import Frame
+from mpitrace.model.events import MESSAGE, Table
+from mpitrace.model.layout import Kind
+from mpitrace.parallel.progress import Step
 from mpitrace.parallel.workers import working
-from mpitrace.progress import Step
-from mpitrace.replacing import replacing
-from mpitrace.scope import START_FIELDS, Scope, read_batch
+from mpitrace.selection.rows import START_FIELDS, Scope, read_batch
 from mpitrace.store.merged_file import TableName
-from mpitrace.tables import Naming, no_events, with_launches
+from mpitrace.store.replacing import replacing
+from mpitrace.writers.event_tables import Naming, no_events, with_launches
 from mpitrace.writers.spreadsheets import csv_cell
 
 TABLES = {

@@ -12,16 +12,16 @@ import msgspec
 import numpy as np
 from isal import igzip
 
-from mpitrace import progress
-from mpitrace.analysis.views import gpu_labels
+from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
-from mpitrace.events import Integers
-from mpitrace.frames import Frame
-from mpitrace.layout import ABSENT, Flag, Kind
-from mpitrace.model import Shape
-from mpitrace.readers.kineto import EXPORT_OPENING
-from mpitrace.replacing import replacing
-from mpitrace.scope import Scope, read_batch
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import ABSENT, Flag, Kind
+from mpitrace.model.metadata import Shape
+from mpitrace.parallel import progress
+from mpitrace.readers.kineto.reader import EXPORT_OPENING
+from mpitrace.selection.rows import Scope, read_batch
+from mpitrace.store.replacing import replacing
+from mpitrace.text.views import gpu_labels
 from mpitrace.writers.placements import PLACEMENT, Placements
 
 CATEGORIES = {

@@ -5,8 +5,8 @@ from typing import IO
 
 import numpy as np
 
-from mpitrace.events import Integers, Table
-from mpitrace.grouping import group_ids, rows_by_group
+from mpitrace.columns.grouping import group_ids, rows_by_group
+from mpitrace.model.events import Integers, Table
 
 #: The `tid` of an event that was left out is 0.
 PLACEMENT = np.dtype([("tid", "i4"), ("start_ns", "i8")])

@@ -3,7 +3,7 @@
 import pytest
 
 import mpitrace
-from mpitrace.layout import Direction, Flag
+from mpitrace.model.layout import Direction, Flag
 from tests.running import mpitrace as command
 from tests.running import succeeded
 from tests.synthetic import Rank, write_run

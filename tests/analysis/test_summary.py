@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import mpitrace
-from mpitrace.analysis import intervals
-from mpitrace.analysis.names import short_name
-from mpitrace.layout import Direction
+from mpitrace.columns import intervals
+from mpitrace.model.layout import Direction
+from mpitrace.text.names import short_name
 from tests.synthetic import Rank, write_run
 
 

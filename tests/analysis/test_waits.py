@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import mpitrace
-from mpitrace.analysis import intervals
-from mpitrace.layout import Counter, Flag, Kind, Operation
-from mpitrace.model import Gpu, Track
+from mpitrace.columns import intervals
+from mpitrace.model.layout import Counter, Flag, Kind, Operation
+from mpitrace.model.metadata import Gpu, Track
 from tests.synthetic import Rank, write_run
 
 MS = 10**6

@@ -4,7 +4,7 @@ import importlib.util
 
 import pytest
 
-from mpitrace.layout import ABSENT, Counter, Kind
+from mpitrace.model.layout import ABSENT, Counter, Kind
 from tests.launch.recorded import recorded, script
 from tests.running import PROGRAMS, mpitrace, require, run, succeeded
 

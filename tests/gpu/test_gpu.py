@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mpitrace
-from mpitrace.layout import Kind
+from mpitrace.model.layout import Kind
 from tests.double import jobs
 from tests.gpu import scenarios
 from tests.launch.recorded import recorded

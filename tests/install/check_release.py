@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from mpitrace.layout import Kind
+from mpitrace.model.layout import Kind
 from tests.double import build
 from tests.install.installing import PATIENCE_S, main_job, read_run, uv, with_pip, with_uv_tool
 from tests.launch.recorded import recorded

@@ -6,8 +6,8 @@ import textwrap
 import h5py
 import numpy as np
 
-from mpitrace.events import RECORDED_EVENT, joined
-from mpitrace.readers.spool import read_spool
+from mpitrace.model.events import RECORDED_EVENT, joined
+from mpitrace.readers.spool.reader import read_spool
 from mpitrace.store.rank_file import read_rank_file
 from tests.running import mpitrace
 

@@ -3,7 +3,7 @@
 import pytest
 
 import mpitrace
-from mpitrace.layout import Kind
+from mpitrace.model.layout import Kind
 from tests import running
 from tests.double import build, jobs
 from tests.launch.recorded import record_python, recorded, script

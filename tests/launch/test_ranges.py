@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import mpitrace
-from mpitrace.layout import Flag, Kind
-from mpitrace.readers.spool import read_spool
+from mpitrace.model.layout import Flag, Kind
+from mpitrace.readers.spool.reader import read_spool
 from tests.launch.recorded import Recorded, record_python, script
 from tests.running import MPITRACE, run, succeeded
 

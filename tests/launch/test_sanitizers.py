@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from mpitrace.layout import Kind
+from mpitrace.model.layout import Kind
 from tests.double import build, jobs
-from tests.launch.other_mpis import check_traffic
+from tests.launch.cupti.test_awaits import WAITS
+from tests.launch.mpi.other_mpis import check_traffic
+from tests.launch.nvtx.test_nvtx import compile_annotations
 from tests.launch.recorded import recorded
-from tests.launch.test_cupti_awaits import WAITS
-from tests.launch.test_nvtx import compile_annotations
 from tests.running import MPICH, OPEN_MPI, PROGRAMS, mpitrace, run, succeeded
 
 

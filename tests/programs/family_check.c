@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdio.h>
 
-#include "mpi_families.h"
+#include "mpi/families.h"
 
 #define CHECK(field, value)                                                                        \
     if ((word)family.field != (word)(value)) puts(#field)

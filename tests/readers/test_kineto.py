@@ -4,7 +4,7 @@ import json
 import pytest
 
 import mpitrace
-from mpitrace.readers import kineto_json
+from mpitrace.readers.kineto import document as kineto_json
 from tests.running import mpitrace as command
 from tests.running import succeeded, summary
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import mpitrace
-from mpitrace.layout import Kind, Operation
+from mpitrace.model.layout import Kind, Operation
 from mpitrace.readers.formats import read_recordings
 from tests.readers.samples import UNIX_NS, nsys_tables, write_database
 

@@ -4,7 +4,7 @@ from importlib.metadata import files
 import pytest
 
 import mpitrace
-from mpitrace.readers.cupti_callbacks import DRIVER_CALLS, RUNTIME_CALLS
+from mpitrace.readers.nvprof.callbacks import DRIVER_CALLS, RUNTIME_CALLS
 from tests.readers.samples import nvprof_tables, write_database
 
 

@@ -3,9 +3,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from mpitrace.events import blank_events
-from mpitrace.readers import formats, kineto_json, scratch, sorting
+from mpitrace.model.events import blank_events
+from mpitrace.readers import formats
+from mpitrace.readers.building import scratch, sorting
 from mpitrace.readers.formats import read_recordings
+from mpitrace.readers.kineto import document as kineto_json
 
 
 @pytest.mark.parametrize("distinct_starts", [1, 30, 10**6])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mpitrace.events import blank_events
-from mpitrace.readers.spool_clock import CounterClock, CuptiClock
+from mpitrace.model.events import blank_events
+from mpitrace.readers.spool.clock import CounterClock, CuptiClock
 
 SECOND, UNIX = 10**9, 1_800_000_000 * 10**9
 

@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
-from mpitrace.events import RECORDED_EVENT
+from mpitrace.model.events import RECORDED_EVENT
 from mpitrace.store import hdf5
 from mpitrace.store.chunks import TableReader, TableWriter
 

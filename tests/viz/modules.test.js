@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Cache } from "../../viz/page/cache.js";
-import { Coverage, coverCrowding } from "../../viz/page/coverage.js";
-import { candidates, decodeEvents, decodeTable } from "../../viz/page/decode.js";
+import { Cache } from "../../viz/page/data/cache.js";
+import { Coverage, coverCrowding } from "../../viz/page/data/coverage.js";
+import { candidates, decodeEvents, decodeTable } from "../../viz/page/data/decode.js";
+import { unpackColumns } from "../../viz/page/data/unpack.js";
+import { confined, ticks, zoomed } from "../../viz/page/draw/viewport.js";
 import { duration, exact, figure, rankList } from "../../viz/page/format.js";
 import { fromFragment, toFragment } from "../../viz/page/state.js";
-import { unpackColumns } from "../../viz/page/unpack.js";
-import { confined, ticks, zoomed } from "../../viz/page/viewport.js";
 
 test("zooming keeps the anchor still and stops at the run's ends", () => {
   assert.deepEqual(zoomed([0, 1000], 0.5, 0.8), [400, 900]);

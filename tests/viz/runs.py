@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpitrace.layout import ABSENT, Direction
-from mpitrace.parallel.pieces import PIECE_ROWS
+from mpitrace.model.layout import ABSENT, Direction
+from mpitrace.parallel.batches import PIECE_ROWS
 from mpitrace.store.rank_file import write_rank_file
 from tests.synthetic import Rank
 

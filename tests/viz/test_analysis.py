@@ -2,8 +2,8 @@
 
 import pytest
 
-from mpitrace.layout import Counter, Kind
-from mpitrace.model import Gpu, Track
+from mpitrace.model.layout import Counter, Kind
+from mpitrace.model.metadata import Gpu, Track
 from tests.synthetic import Rank
 
 MS = 10**6

@@ -3,14 +3,14 @@
 import numpy as np
 
 import mpitrace
-from mpitrace.analysis.selection import EVERYTHING
 from mpitrace.parallel.workers import working
-from mpitrace.scope import Scope
-from mpitrace.viz import parts
-from mpitrace.viz.drawing import draw
+from mpitrace.selection.choice import EVERYTHING
+from mpitrace.selection.rows import Scope
+from mpitrace.viz.overview.overlap import Instants
+from mpitrace.viz.pipeline import draw
 from mpitrace.viz.redaction import Verbatim
 from mpitrace.viz.report import Timeline
-from mpitrace.viz.sharing import Instants
+from mpitrace.viz.tasks import cutting as parts
 from tests.viz.runs import write_long_run
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from mpitrace.viz.stacking import Stacker
-from mpitrace.viz.strips import Period, Strip, cover
+from mpitrace.viz.layout.stacking import Stacker
+from mpitrace.viz.overview.strips import Period, Strip, cover
 
 
 def random_events(seed):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mpitrace.layout import Kind, Operation
+from mpitrace.model.layout import Kind, Operation
 from tests.synthetic import Rank
 from tests.viz.runs import shared_gpu
 

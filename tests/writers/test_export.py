@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 import mpitrace
-from mpitrace.layout import Kind
+from mpitrace.model.layout import Kind
 from mpitrace.writers import csv_tables
 from mpitrace.writers import perfetto as perfetto_writer
 from tests.running import mpitrace as command

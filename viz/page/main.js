@@ -1,27 +1,27 @@
 // Draws the timeline as soon as the overview is parsed; everything else follows.
 
 import { Role } from "./constants.js";
+import { Overview } from "./data/overview.js";
+import { readDocument, readElement } from "./data/payload.js";
+import { Store } from "./data/store.js";
+import { Trace } from "./data/trace.js";
+import { unpackColumns } from "./data/unpack.js";
 import { byId, make } from "./dom.js";
-import { showFindings } from "./findings.js";
-import { GUTTER } from "./frame.js";
-import { bindHeatmap } from "./heatmap.js";
-import { bindKeys } from "./keys.js";
-import { bindMinimap } from "./minimap.js";
-import { Overview } from "./overview.js";
-import { readDocument, readElement } from "./payload.js";
-import { Pointer } from "./pointer.js";
-import { MANY_PROCESSES } from "./rows.js";
-import { showHeader, showRunPanel } from "./run-panel.js";
-import { bindSelection } from "./selection-panel.js";
-import { bindSide } from "./side.js";
+import { GUTTER } from "./draw/frame.js";
+import { bindHeatmap } from "./draw/heatmap.js";
+import { bindMinimap } from "./draw/minimap.js";
+import { MANY_PROCESSES } from "./draw/rows.js";
+import { confined } from "./draw/viewport.js";
+import { bindKeys } from "./input/keys.js";
+import { Pointer } from "./input/pointer.js";
+import { bindToolbar } from "./input/toolbar.js";
+import { showFindings } from "./panels/findings.js";
+import { showHeader, showRunPanel } from "./panels/run-panel.js";
+import { bindSelection } from "./panels/selection-panel.js";
+import { bindSide } from "./panels/side.js";
+import { bindSummary } from "./panels/summary-panel.js";
 import { fromFragment, Settings, toFragment } from "./state.js";
-import { Store } from "./store.js";
-import { bindSummary } from "./summary-panel.js";
 import { Timeline } from "./timeline.js";
-import { bindToolbar } from "./toolbar.js";
-import { Trace } from "./trace.js";
-import { unpackColumns } from "./unpack.js";
-import { confined } from "./viewport.js";
 
 /** Browsers limit how often a page may rewrite its URL. */
 const FRAGMENT_DELAY_MS = 150;

@@ -1,22 +1,22 @@
 // Keeps the canvas in step with the settings, and carries out what the user asks of the timeline.
 
-import { messagesInView, spacedOut } from "./arrows.js";
 import { Role } from "./constants.js";
+import { linksOf } from "./data/links.js";
+import { blocksWith, findEvent, MAX_PROCESSES_BY_TIME } from "./data/search.js";
+import { samplesOf, spansInView } from "./data/spans.js";
 import { byId } from "./dom.js";
-import { AXIS_HEIGHT, Frame } from "./frame.js";
-import { linksOf } from "./links.js";
-import { paint } from "./painter.js";
-import { Palette } from "./palette.js";
-import { Raster } from "./raster.js";
-import { laneKey, Rows, rankKey } from "./rows.js";
-import { blocksWith, findEvent, MAX_PROCESSES_BY_TIME } from "./search.js";
-import { samplesOf, spansInView } from "./spans.js";
-import { around, confined, panned, zoomed } from "./viewport.js";
+import { messagesInView, spacedOut } from "./draw/arrows.js";
+import { AXIS_HEIGHT, Frame } from "./draw/frame.js";
+import { paint } from "./draw/painter.js";
+import { Palette } from "./draw/palette.js";
+import { Raster } from "./draw/raster.js";
+import { laneKey, Rows, rankKey } from "./draw/rows.js";
+import { around, confined, panned, zoomed } from "./draw/viewport.js";
 
-/** @import { Overview } from "./overview.js" */
+/** @import { Overview } from "./data/overview.js" */
 /** @import { Settings } from "./state.js" */
-/** @import { Store } from "./store.js" */
-/** @import { Trace } from "./trace.js" */
+/** @import { Store } from "./data/store.js" */
+/** @import { Trace } from "./data/trace.js" */
 
 /** The view counts as at rest this long after it last moved. */
 const REST_MS = 90;

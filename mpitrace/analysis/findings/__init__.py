@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 
-from mpitrace.analysis.figures import Measured
 from mpitrace.analysis.findings import copies, gpus
 from mpitrace.analysis.findings.copy_marks import mark_copies
 from mpitrace.analysis.findings.gpu_marks import mark_gpus, shared_ns
@@ -11,13 +10,14 @@ from mpitrace.analysis.findings.ledger import Ledger
 from mpitrace.analysis.findings.marks import Marking
 from mpitrace.analysis.findings.wait_marks import WaitMarks
 from mpitrace.analysis.findings.waiting import WaitFindings
-from mpitrace.analysis.sharing import Sharing
-from mpitrace.analysis.survey import Survey
-from mpitrace.analysis.whole import Whole
-from mpitrace.frames import Frame
-from mpitrace.model import Process
+from mpitrace.analysis.slices.aggregates import Measured
+from mpitrace.analysis.slices.results import Whole
+from mpitrace.analysis.slices.survey import Survey
+from mpitrace.analysis.tables.sharing import Sharing
+from mpitrace.columns.frames import Frame
+from mpitrace.model.metadata import Process
 from mpitrace.store.merged_file import MergedFile, Row
-from mpitrace.units import counted
+from mpitrace.text.units import counted
 
 MOST_MISSING_RANKS = 100_000
 ABOUT_WAITING = ("straggler", "imbalance", "late_sender", "late_receiver")

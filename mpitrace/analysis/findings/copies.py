@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mpitrace.analysis.figures import median
 from mpitrace.analysis.findings.copy_marks import COPIES
 from mpitrace.analysis.findings.ledger import Ledger
 from mpitrace.analysis.findings.marks import Mark
-from mpitrace.analysis.labels import kinds_of
-from mpitrace.analysis.survey import Survey
-from mpitrace.layout import Kind
-from mpitrace.units import counted, format_bytes
+from mpitrace.analysis.slices.aggregates import median
+from mpitrace.analysis.slices.labels import kinds_of
+from mpitrace.analysis.slices.survey import Survey
+from mpitrace.model.layout import Kind
+from mpitrace.text.units import counted, format_bytes
 
 #: Fewer copies than this are no pattern.
 LEAST_REPEATS = 3

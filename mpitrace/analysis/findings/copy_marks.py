@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mpitrace.analysis import intervals
-from mpitrace.analysis.figures import Figure, Measured, rounded
 from mpitrace.analysis.findings.marks import Mark, Marking
-from mpitrace.analysis.survey import SMALL_BYTES, Survey, host_copies
-from mpitrace.events import Integers, Mask
-from mpitrace.frames import Frame
-from mpitrace.grouping import group_ids
-from mpitrace.layout import ABSENT, Direction, Flag, Kind, Operation
+from mpitrace.analysis.slices.aggregates import Figure, Measured, rounded
+from mpitrace.analysis.slices.survey import SMALL_BYTES, Survey, host_copies
+from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import group_ids
+from mpitrace.model.events import Integers, Mask
+from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
 
 #: The marked copies. `guessed` are staged for messages whose sizes were not recorded.
 COPIES = Figure("marked copies", ("mark", "rank", "size"))

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from mpitrace import cuda_calls
-from mpitrace.analysis import intervals
-from mpitrace.analysis.activity import Activity
-from mpitrace.analysis.figures import Figure, Measured, rounded
 from mpitrace.analysis.findings.marks import Mark, Marking
-from mpitrace.analysis.sharing import Sharing
-from mpitrace.analysis.survey import Survey
-from mpitrace.events import Floats, Integers
-from mpitrace.frames import Frame
-from mpitrace.grouping import Numbering, expanded, group_ids, minima, rows_by_group
-from mpitrace.layout import ABSENT, Counter, Kind, Wait
+from mpitrace.analysis.slices.activity import Activity
+from mpitrace.analysis.slices.aggregates import Figure, Measured, rounded
+from mpitrace.analysis.slices.survey import Survey
+from mpitrace.analysis.tables.sharing import Sharing
+from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import Numbering, expanded, group_ids, minima, rows_by_group
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.events import Floats, Integers
+from mpitrace.model.layout import ABSENT, Counter, Kind, Wait
 
 LONG_GAP_NS = 500_000
 #: Host time up to this long between two launches is part of what a launch costs.

@@ -4,14 +4,14 @@ from collections import defaultdict
 
 import numpy as np
 
-from mpitrace.analysis.figures import median
 from mpitrace.analysis.findings.gpu_marks import LAUNCH_TIMES, RUN_TIMES, SHORT_KERNELS, SM_CLOCKS
 from mpitrace.analysis.findings.ledger import Claim, Ledger
 from mpitrace.analysis.findings.marks import Mark
-from mpitrace.analysis.gpu_use import ranks_by_gpu
-from mpitrace.analysis.names import short_name
-from mpitrace.analysis.survey import Survey
-from mpitrace.units import counted, format_ns, format_ranks
+from mpitrace.analysis.slices.aggregates import median
+from mpitrace.analysis.slices.survey import Survey
+from mpitrace.analysis.tables.gpu_use import ranks_by_gpu
+from mpitrace.text.names import short_name
+from mpitrace.text.units import counted, format_ns, format_ranks
 
 LEAST_LAUNCHES = 20
 

@@ -7,12 +7,12 @@ summed over ranks or counted twice.
 import numpy as np
 
 from mpitrace.analysis.findings.marks import MOMENTS, STRETCHES, WINDOW, Mark
-from mpitrace.analysis.labels import Label, label_of
-from mpitrace.analysis.whole import Whole
-from mpitrace.events import Integers, Mask
-from mpitrace.grouping import positions_by, sums
+from mpitrace.analysis.slices.labels import Label, label_of
+from mpitrace.analysis.slices.results import Whole
+from mpitrace.columns.grouping import positions_by, sums
+from mpitrace.model.events import Integers, Mask
 from mpitrace.store.merged_file import Row
-from mpitrace.units import format_ns
+from mpitrace.text.units import format_ns
 
 LEAST_SHARE = 0.05
 

@@ -8,15 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from mpitrace import cuda_calls
-from mpitrace.analysis import intervals
-from mpitrace.analysis.activity import Activity
-from mpitrace.analysis.critical_path import Pieces
-from mpitrace.analysis.figures import Figure, Measured
-from mpitrace.analysis.whole import measure_lengths
-from mpitrace.events import Floats, Integers, Mask
-from mpitrace.frames import Frame
-from mpitrace.layout import ABSENT, Kind
+from mpitrace.analysis.slices.activity import Activity
+from mpitrace.analysis.slices.aggregates import Figure, Measured
+from mpitrace.analysis.slices.results import measure_lengths
+from mpitrace.analysis.waits.critical_path import Pieces
+from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.events import Floats, Integers, Mask
+from mpitrace.model.layout import ABSENT, Kind
 
 
 class Mark(IntFlag):

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from mpitrace.analysis import intervals
-from mpitrace.analysis.figures import Figure, Measured
 from mpitrace.analysis.findings.marks import Mark, Marking
-from mpitrace.analysis.labels import event_labels
-from mpitrace.analysis.roots import spans_of
-from mpitrace.events import Floats, Integers
-from mpitrace.frames import Frame
-from mpitrace.grouping import a_row_of_each, group_ids, sums
-from mpitrace.layout import ABSENT, Kind, Operation, Wait
+from mpitrace.analysis.slices.aggregates import Figure, Measured
+from mpitrace.analysis.slices.labels import event_labels
+from mpitrace.analysis.waits.roots import spans_of
+from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import a_row_of_each, group_ids, sums
+from mpitrace.model.events import Floats, Integers
+from mpitrace.model.layout import ABSENT, Kind, Operation, Wait
 
 #: The marks that decide which finding about waiting, if any, gets a moment.
 DECIDING = int(~(Mark.MOST_WAIT | Mark.BY_SEVERAL | Mark.GPU_IDLE | Mark.SETTLED))

@@ -16,14 +16,14 @@ from mpitrace.analysis.findings.wait_marks import (
     WAITED,
     few_of,
 )
-from mpitrace.analysis.labels import label_of
-from mpitrace.analysis.names import short_name
-from mpitrace.analysis.wait_tables import IN_MPI
-from mpitrace.events import Floats, Integers, Mask
-from mpitrace.frames import Frame
-from mpitrace.grouping import group_ids, positions_by
-from mpitrace.layout import ABSENT, Wait
-from mpitrace.units import counted, format_ns, format_ranks
+from mpitrace.analysis.slices.labels import label_of
+from mpitrace.analysis.tables.wait_tables import IN_MPI
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import group_ids, positions_by
+from mpitrace.model.events import Floats, Integers, Mask
+from mpitrace.model.layout import ABSENT, Wait
+from mpitrace.text.names import short_name
+from mpitrace.text.units import counted, format_ns, format_ranks
 
 #: Unless about half of the others wait too, a faster partner would not shorten the run.
 LEAST_WAITING = 0.45

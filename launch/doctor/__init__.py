@@ -1,0 +1,1 @@
+"""Tries out what can be recorded on this machine."""

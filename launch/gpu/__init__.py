@@ -1,0 +1,1 @@
+"""Attaches the recorder to a GPU's driver, and samples the GPU."""

@@ -1,0 +1,1 @@
+"""The traced program, its launcher and the processes around it."""

@@ -1,0 +1,1 @@
+"""A rank's spool, from the wrapper's side."""

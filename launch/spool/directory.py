@@ -1,0 +1,89 @@
+"""One rank's spool, from the wrapper's side: where it lies, and what is known of its program."""
+
+# ruff: noqa: SIM105
+# Without contextlib, whose imports every rank would wait for.
+
+import os
+import time
+
+from mpitrace.launch.spool import filesystems
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mpitrace.launch.spool.mirror import Mirror
+
+
+class SpoolDirectory:
+    """`path` is in the output directory. The program records into `local`, often the same."""
+
+    def __init__(self, output: str, on_node: str, rank: int, facts: dict[str, object]) -> None:
+        host, token = os.uname().nodename, os.urandom(4).hex()
+        name = f"rank{rank:04d}.{host}.{token}.spool"
+        # Absolute, since the program may change its directory.
+        self.path = self.local = os.path.join(os.path.abspath(output), name)
+        self._launch = os.path.join(self.path, "launch.json")
+        self._mirror: Mirror | None = None
+        os.makedirs(self.path)
+        if not on_node and filesystems.is_network(filesystems.type_of(output)):
+            on_node = filesystems.local_directory() or ""
+        facts = facts | {"rank": rank, "host": host, "token": token, "unix_ns": time.time_ns()}
+        if on_node:
+            local = os.path.join(os.path.abspath(on_node), f"mpitrace.{token}")
+            try:
+                os.makedirs(local, mode=0o700)
+                self.local = local
+            except OSError as error:
+                facts["spool_note"] = f"could not spool in {on_node}: {error.strerror}"
+        try:
+            self._append_line(facts)
+        except OSError:
+            try:
+                os.remove(self._launch)
+            except OSError:
+                pass
+            for folder in {self.path, self.local}:
+                os.rmdir(folder)
+            raise
+
+    def keep_alive(self) -> None:
+        """If we are killed too, this is how long the rank's last call is known to have lasted."""
+        if self.local == self.path:
+            self._touch()
+        elif not self._mirror:
+            self._mirror = self._new_mirror()
+            self._mirror.start(self._touch)
+
+    def close(self, pid: int, status: int) -> None:
+        """The ending is written last, so that a spool which has one is whole."""
+        ending = {"pid": pid, "exit_status": status, "unix_ns": time.time_ns()}
+        if self.local != self.path:
+            (self._mirror or self._new_mirror()).finish()
+        try:
+            self._append_line(ending)
+        except OSError:
+            pass
+
+    def _new_mirror(self) -> "Mirror":
+        from mpitrace.launch.spool.mirror import Mirror
+
+        return Mirror(self.local, self.path)
+
+    def _touch(self) -> None:
+        # By our clock: a file server would use its own.
+        os.utime(self._launch, ns=(time.time_ns(),) * 2)
+
+    def _append_line(self, facts: object) -> None:
+        with open(self._launch, "a", encoding="utf-8", errors="replace") as file:
+            file.write(_as_json(facts) + "\n")
+
+
+def _as_json(value: object) -> str:
+    """The json module loads `re`, which would add a tenth to every rank's start."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_as_json(key)}:{_as_json(it)}" for key, it in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_as_json, value)) + "]"
+    if isinstance(value, str):
+        escaped = (f"\\u{ord(it):04x}" if it < " " or it in '"\\' else it for it in value)
+        return '"' + "".join(escaped) + '"'
+    return "null" if value is None else f"{value:d}"

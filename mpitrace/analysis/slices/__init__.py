@@ -1,0 +1,1 @@
+"""Cuts a trace into slices of time, and combines what is measured in each."""

@@ -1,0 +1,143 @@
+"""The events of one slice of time, as columns: by process, and within a process in start order.
+
+To treat all tracks in one array operation, each gets its own stretch of one long axis: `laid_out`
+moves a time to its lane's stretch, and `times` moves it back. Ranks and GPUs can be lanes too.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpitrace.analysis.slices.edges import Slice
+from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.columns import intervals
+from mpitrace.columns.grouping import group_order
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.events import Integers, Mask
+from mpitrace.model.layout import ABSENT, Kind
+
+
+class Activity:
+    """A row is a position in these columns. `row` has the event's row in the whole table."""
+
+    def __init__(self, roster: Roster, piece: Slice) -> None:
+        self.roster, self.start_ns, self.stop_ns = roster, piece.start_ns, piece.stop_ns
+        self.bounds = intervals.between(piece.start_ns, min(piece.stop_ns, roster.run_ns))
+        events = piece.events.read()
+        if (events["row"][1:] <= events["row"][:-1]).any():  # Context came from several pieces.
+            order = np.argsort(events["row"], kind="stable")
+            events = events.take(order[np.diff(events["row"][order], prepend=-1) > 0])
+        self.row, self.start, self.end = events["row"], events["start_ns"], events["end_ns"]
+        self.bytes, self.extra, self.flags = events["bytes"], events["extra"], events["flags"]
+        # numpy would widen narrower indices at each use.
+        self.track, self.name = events["track"].astype(np.intp), events["name"].astype(np.intp)
+        self.kind, self.variant = events["kind"], events["variant"]
+
+        #: Rows of the kernels, copies and memsets, track by track; and of their launch calls.
+        self.work = self.by_track(self.kind <= int(Kind.MEMSET))
+        links = events["link"][self.work]
+        self.launch = self.rows_of(links)
+        #: The moment by which an event belongs to a slice or a stage: for GPU work, its launch.
+        self.anchor = self.start.copy()
+        launched = np.where(self.launch == ABSENT, ABSENT, self.start[self.launch])
+        self.anchor[self.work[links != ABSENT]] = launched[links != ABSENT]
+        #: Each event is owned by exactly one slice, which counts it.
+        self.owned = self.within(self.anchor)
+        #: Rows of awaited streams over those of their calls.
+        awaits = np.flatnonzero(self.of_kind(Kind.AWAIT))
+        calls = self.rows_of(events["link"][awaits])
+        self.awaits = np.stack([awaits, calls])[:, calls != ABSENT]
+
+    def rows_of(self, rows_in_table: Integers) -> Integers:
+        """-1 for an event that is not in this slice."""
+        if not len(self.row):
+            return np.full(len(rows_in_table), ABSENT)
+        rows = np.searchsorted(self.row, rows_in_table)
+        return np.where(self.row.take(rows, mode="clip") == rows_in_table, rows, ABSENT)
+
+    def within(self, times: Integers) -> Mask:
+        return (times >= self.start_ns) & (times < self.stop_ns)
+
+    def laid_out(self, lanes: NDArray[Any], times: Integers) -> Integers:
+        return np.multiply(lanes, self.roster.span_ns, dtype=np.int64) + times
+
+    def times(self, laid_out: Integers) -> Integers:
+        return laid_out - self.lanes(laid_out) * self.roster.span_ns  # Quicker than numpy's %.
+
+    def lanes(self, laid_out: Integers) -> Integers:
+        return laid_out // self.roster.span_ns
+
+    def spans(self, rows: Integers, lane_of_track: Integers | None = None) -> Integers:
+        """These events' intervals, laid out by track or by another lane."""
+        lanes = self.roster.tracks if lane_of_track is None else lane_of_track
+        offsets = (lanes * self.roster.span_ns).take(self.track.take(rows))
+        spans = np.empty((2, len(rows)), np.int64)
+        for times, row in zip((self.start, self.end), spans, strict=True):
+            np.add(times.take(rows), offsets, out=row)
+        return spans
+
+    def by_track(self, chosen: Mask) -> Integers:
+        """The chosen rows, track by track and in start order."""
+        rows = np.flatnonzero(chosen)
+        tracks = self.track.take(rows)
+        if (tracks[1:] < tracks[:-1]).any():
+            return rows[group_order(tracks, len(self.roster.tracks))]
+        return rows
+
+    def ranks_of(self, rows: Integers) -> Integers:
+        return self.roster.rank_of_track.take(self.track.take(rows))
+
+    def of_kind(self, *kinds: Kind) -> Mask:
+        found = self.kind == int(kinds[0])
+        for kind in kinds[1:]:
+            found |= self.kind == int(kind)
+        return found
+
+    def named(self, pattern: str, kind: Kind) -> Mask:
+        matches = self.roster.named(pattern)
+        if not matches.any():
+            return np.zeros(len(self.kind), np.bool_)
+        return matches.take(self.name) & self.of_kind(kind)
+
+    @cached_property
+    def is_nccl(self) -> Mask:
+        """Which of `work` are NCCL kernels."""
+        return self.roster.named(cuda_calls.NCCL_KERNEL)[self.name[self.work]]
+
+    @cached_property
+    def launched(self) -> Integers:
+        """When each of `work` was launched, laid out by its call's track; -1 if not recorded."""
+        return np.where(self.launch == ABSENT, ABSENT, self.spans(self.launch)[0])
+
+    @cached_property
+    def launching_mpi_call(self) -> Integers:
+        """For each of `work`, the row of the MPI call from inside which it was launched, or -1."""
+        found, launched = np.full(len(self.work), ABSENT), np.flatnonzero(self.launch != ABSENT)
+        found[launched] = self.doing(self.launched[launched], Kind.MPI)
+        return found
+
+    @cached_property
+    def stream_free_ns(self) -> Integers:
+        """For each of `work`, when all earlier work on its stream had ended; 0 for the first."""
+        starts, ends = self.spans(self.work)
+        # The first work of a stream follows that of the previous stream, long "before" time 0.
+        free = np.append(0, np.maximum.accumulate(ends))[:-1] - starts + self.start[self.work]
+        return free.clip(min=0)
+
+    def drawn_on(self, tracks: Integers, only: Kind | None = None) -> Integers:
+        """The rows, track by track, of what these tracks did."""
+        asked = np.zeros(len(self.roster.tracks), np.bool_)
+        asked[tracks] = True
+        drawn = (self.kind <= int(Kind.STALL)) & ~self.of_kind(Kind.MPI_PART)
+        return self.by_track(
+            (drawn if only is None else self.of_kind(only)) & asked.take(self.track)
+        )
+
+    def doing(self, moments: Integers, only: Kind | None = None) -> Integers:
+        """The innermost event at each of these moments, laid out by track; -1 for none."""
+        if not len(moments):
+            return moments
+        rows = self.drawn_on(self.lanes(moments), only)
+        return np.append(rows, ABSENT)[intervals.innermost(self.spans(rows), moments)]

@@ -1,0 +1,81 @@
+"""Small tables that each slice contributes to, and how the slices' parts are combined."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpitrace.columns.frames import Frame
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import ABSENT
+
+#: What a figure by pairs of ranks may grow to.
+MOST_ROWS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Rows with equal keys become one, in which the other fields are summed unless named here."""
+
+    name: str
+    keys: tuple[str, ...]
+    most: tuple[str, ...] = ()
+    least: tuple[str, ...] = ()
+    #: Keeps the one row in which this field is greatest instead.
+    best: str | None = None
+    #: A key and a weight: beyond MOST_ROWS, the lightest rows lose that key.
+    lump: tuple[str, str] | None = None
+
+    def folded(self, rows: Frame) -> Frame:
+        rows = self._by_keys(rows)
+        if self.lump and len(rows) > MOST_ROWS:
+            key, weight = self.lump
+            rows[key][np.argsort(-rows[weight], kind="stable")[MOST_ROWS // 2 :]] = ABSENT
+            rows = self._by_keys(rows)
+        return rows
+
+    def of(self, **columns: NDArray[Any]) -> "Measured":
+        return {self: self.folded(Frame(**columns))}
+
+    def _by_keys(self, rows: Frame) -> Frame:
+        if self.best:
+            return rows.best(self.best, *self.keys)
+        return rows.folded(*self.keys, most=self.most, least=self.least)
+
+
+Measured = dict[Figure, Frame]
+
+
+class Figures:
+    def __init__(self) -> None:
+        self._parts: dict[Figure, list[Frame]] = {}
+
+    def add(self, measured: Measured) -> None:
+        for figure, rows in measured.items():
+            parts = self._parts.setdefault(figure, [])
+            parts.append(rows)
+            if len(parts) > 256 or sum(map(len, parts)) > 2 * len(parts[0]) + MOST_ROWS:
+                parts[:] = [self[figure]]
+
+    def __contains__(self, figure: Figure) -> bool:
+        return figure in self._parts
+
+    def __getitem__(self, figure: Figure) -> Frame:
+        parts = self._parts[figure]
+        if len(parts) > 1:
+            parts[:] = [figure.folded(Frame.joined(parts))]
+        return parts[0]
+
+
+def rounded(values: Integers) -> Integers:
+    """To 12 bits, more than any text shows, so that a histogram of them stays small."""
+    dropped = (np.frexp(values)[1] - 12).clip(min=0)
+    return values >> dropped << dropped
+
+
+def median(values: Integers, counts: Integers) -> float:
+    order = np.argsort(values, kind="stable")
+    passed = np.cumsum(counts[order])
+    middle = np.searchsorted(passed, [(passed[-1] - 1) // 2, passed[-1] // 2], side="right")
+    return float(values[order[middle]].mean())

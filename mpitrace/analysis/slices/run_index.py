@@ -1,0 +1,86 @@
+"""What every task of the analysis knows about the whole run."""
+
+import numpy as np
+
+from mpitrace.columns import intervals
+from mpitrace.columns.grouping import positions_by
+from mpitrace.errors import MpitraceError
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import ABSENT
+from mpitrace.model.metadata import clock_domains
+from mpitrace.store.merged_file import MergedFile
+from mpitrace.text.units import format_ns
+
+#: What wall clocks may be off by, for clocks that have no bound.
+UNBOUNDED_NS = 10_000_000
+
+
+class Roster:
+    def __init__(self, merged: MergedFile) -> None:
+        tracks, processes = merged.definitions.tracks, merged.processes
+        self.names, self.run_ns = merged.definitions.names, merged.run.duration_ns
+        self.named = cuda_calls.Names(self.names)
+        self.offsets = merged.offsets("events")
+        self.timed = all(process.timed for process in processes)
+        #: The length of a lane on the long axis; see `Activity`.
+        self.span_ns = self.run_ns + 2
+        if self.span_ns * 4 * max(len(tracks), len(processes)) >= intervals.FAR_NS:
+            raise MpitraceError(
+                f"the inputs span {format_ns(self.span_ns)}, too long for one run with "
+                f"{len(tracks):,} threads and streams; are they from different runs?"
+            )
+
+        #: Ranks are counted from 0 here, whichever are missing; `ranks` has their real numbers.
+        self.ranks, self.rank_of_process = np.unique(
+            [process.rank or 0 for process in processes], return_inverse=True
+        )
+        self.start_of_process = np.array([process.start_ns for process in processes])
+        #: By process: the thread of its first call or range, or -1. Slicing finds it.
+        self.main_track = np.full(len(processes), ABSENT)
+
+        self.tracks = np.arange(len(tracks))
+        #: By track. Slicing finds this too.
+        self.has_ranges = np.zeros(len(tracks), np.bool_)
+        owners = self.process_of_track = np.array([track.process for track in tracks], np.int64)
+        self.gpu_of_track = np.array([ABSENT if it.gpu is None else it.gpu for it in tracks], int)
+        self.rank_of_track = self.rank_of_process[owners]
+        domains = np.array(clock_domains(processes))
+        self.domain_of_track = domains[owners]
+        bounds = [
+            UNBOUNDED_NS if it.bound_ns is None else it.likely_ns or it.bound_ns
+            for it in merged.clocks
+        ]
+        self._bound_of_track = np.array(bounds)[owners]
+        pairs = [
+            (a, b, ns) for a, it in enumerate(merged.clocks) for b, ns in it.pair_bounds_ns.items()
+        ]
+        firsts, seconds, self._pair_bounds = np.array(pairs, np.int64).reshape(-1, 3).T
+        self._pairs = domains[firsts], domains[seconds]
+
+        self.gpus = len(merged.definitions.gpus)
+        #: A use is one process on one GPU. They are numbered GPU by GPU.
+        on_gpu = self.gpu_of_track != ABSENT
+        keys = self.gpu_of_track * len(processes) + owners
+        uses = np.unique(keys[on_gpu])
+        self.use_of_track = np.where(on_gpu, np.searchsorted(uses, keys), ABSENT)
+        self.gpu_of_use, self.process_of_use = np.divmod(uses, len(processes))
+        self.mps_on_gpu, self.timed_on_gpu = np.zeros(self.gpus, bool), np.ones(self.gpus, bool)
+        for gpu, process in zip(
+            self.gpu_of_use.tolist(), self.process_of_use.tolist(), strict=True
+        ):
+            self.mps_on_gpu[gpu] |= processes[process].settings.get("mps") == "on"
+            self.timed_on_gpu[gpu] &= processes[process].timed
+
+    def number_of(self, name: str) -> int:
+        """-1 for a name that the run does not have."""
+        return self.names.index(name) if name in self.names else ABSENT
+
+    def doubt_ns(self, tracks: Integers, others: Integers) -> Integers:
+        """How far the clocks of each two tracks may be apart."""
+        ours, theirs = self.domain_of_track[tracks], self.domain_of_track[others]
+        doubts = (ours != theirs) * (self._bound_of_track[tracks] + self._bound_of_track[others])
+        if len(self._pair_bounds):
+            at = positions_by((np.minimum(ours, theirs), np.maximum(ours, theirs)), self._pairs)
+            np.minimum(doubts, self._pair_bounds[at], out=doubts, where=at != ABSENT)
+        return doubts

@@ -1,0 +1,192 @@
+"""Sorts a trace, which is stored by process, into slices of time that each hold all processes.
+
+A slice gets every event that touches it, and enough of the others for its figures to be exact:
+GPU work from its launch to its end with the call that launched it, and on each stream the work
+before and after the slice.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.analysis.slices.dependencies import HOLD, file_members, file_messages
+from mpitrace.analysis.slices.edges import Edges, Slice
+from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import a_row_of_each, group_ids, group_order
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.events import MERGED_EVENT, Integers
+from mpitrace.model.layout import ABSENT, Counter, Kind
+from mpitrace.parallel.batches import PIECE_ROWS, Span, pieces_of
+from mpitrace.parallel.progress import Step
+from mpitrace.parallel.spill import Scattered, Shelf
+from mpitrace.parallel.workers import Workers
+from mpitrace.store.merged_file import MergedFile, TableName
+
+SLICE_ROWS = 1 << 18
+#: Each track brings some context into each slice, which must stay a small part of it.
+LEAST_ROWS_PER_TRACK = 32
+#: A probe or failed poll this close before a call is part of the same wait.
+POLL_GAP_NS = 100_000
+#: A thread that goes on this soon after another has stopped may have been handed its work.
+HANDOVER_NS = 500_000
+
+#: `row` and `link` count over the whole table; `extra` is a kernel's shape, or else the count.
+SLICED_EVENT = np.dtype(
+    [
+        *[(field, "<i8") for field in ("row", "start_ns", "end_ns", "bytes", "link", "extra")],
+        *[("track", "<i4"), ("name", "<i4"), ("flags", "<u2"), ("kind", "u1"), ("variant", "u1")],
+    ]
+)
+
+
+class Sliced(NamedTuple):
+    edges: Edges
+    slices: list[Slice]
+    #: When the first event of each piece starts.
+    piece_starts: Integers
+
+
+class _Slicing(NamedTuple):
+    merged: MergedFile
+    roster: Roster
+    edges: Edges
+    events: Shelf
+    holds: Shelf
+
+
+class _Piece(NamedTuple):
+    filed: Scattered
+    #: The first and the last event of each series.
+    rims: Frame
+    #: The first call or range of each process.
+    first_calls: Frame
+    tracks_with_ranges: Integers
+    start_ns: int
+
+
+def slice_trace(merged: MergedFile, roster: Roster, workers: Workers, holds: bool = True) -> Sliced:
+    rows, landmarks = int(roster.offsets[-1]), merged.landmarks()
+    count = -(-rows // max(SLICE_ROWS, LEAST_ROWS_PER_TRACK * len(roster.tracks)))
+    inner = landmarks[np.arange(1, count) * len(landmarks) // max(count, 1)]
+    edges = Edges(np.unique([0, *inner, roster.run_ns + 1]))
+    shared = _Slicing(merged, roster, edges, workers.shelf(SLICED_EVENT), workers.shelf(HOLD))
+    tasks: list[tuple[TableName, Span]] = [("events", it) for it in pieces_of(roster.offsets)]
+    tables: tuple[TableName, ...] = ("messages", "collectives") if holds else ()
+    for table in tables:
+        firsts = range(0, merged.rows(table), PIECE_ROWS)
+        tasks += [(table, Span(first, first + PIECE_ROWS, range(0))) for first in firsts]
+    results = workers.map(Step.SLICE, _slice_piece, shared, tasks, worth_a_pool=count > 1)
+    pieces, held = [], []
+    for result in results:
+        if isinstance(result, _Piece):
+            pieces.append(result)
+        else:
+            held.append(result)
+
+    first_calls = Frame.joined([it.first_calls for it in pieces])
+    roster.main_track[first_calls["process"][::-1]] = first_calls["track"][::-1]
+    roster.has_ranges[np.concatenate([it.tracks_with_ranges for it in pieces])] = True
+    rims = Frame.joined([it.rims for it in pieces])
+    bridges = edges.scatter(shared.events, rims, *_reach_of_series(rims, 0, roster.run_ns))
+    count = len(edges.times) - 1
+    events = shared.events.gather([*(it.filed for it in pieces), bridges], count)
+    times = edges.times.tolist()
+    slices = list(map(Slice, times, times[1:], events, shared.holds.gather(held, count)))
+    return Sliced(edges, slices, np.array([it.start_ns for it in pieces]))
+
+
+def _slice_piece(shared: _Slicing, task: tuple[TableName, Span]) -> _Piece | Scattered:
+    table, span = task
+    if table == "events":
+        return _slice_events(shared, span)
+    file = file_messages if table == "messages" else file_members
+    return file(shared.merged, shared.roster, shared.edges, shared.holds, span)
+
+
+_STORED_FIELDS = tuple(it for it in MERGED_EVENT.names or () if it not in ("peer", "tag"))
+
+
+def _as_sliced(roster: Roster, events: Frame, rows: Integers) -> Frame:
+    sliced = events.only("start_ns", "bytes", "flags", "kind", "variant")
+    sliced["track"], sliced["name"] = (events[it].view(np.int32) for it in ("track", "name"))
+    sliced["row"], sliced["end_ns"] = rows, events["start_ns"] + events["duration_ns"]
+    kinds, sliced["extra"], sliced["link"] = (
+        events["kind"],
+        events["count"],
+        np.full(len(rows), ABSENT),
+    )
+    np.copyto(sliced["extra"], events["detail"], where=kinds == int(Kind.KERNEL))
+    linked = ((kinds <= int(Kind.MEMSET)) | (kinds == int(Kind.AWAIT))) & (events["link"] != ABSENT)
+    linked = np.flatnonzero(linked)
+    firsts = roster.offsets[roster.process_of_track[sliced["track"][linked]]]
+    sliced["link"][linked] = firsts + events["link"][linked]
+    return sliced
+
+
+def _slice_events(shared: _Slicing, span: Span) -> _Piece:
+    merged, roster, edges = shared.merged, shared.roster, shared.edges
+    stored = merged.frame("events", span.first, span.stop, *_STORED_FIELDS)
+    events = _as_sliced(roster, stored, np.arange(span.first, span.stop))
+    count, kinds = len(events), events["kind"]
+    on_host = np.flatnonzero((kinds >= int(Kind.API)) & (kinds <= int(Kind.RANGE)))
+    firsts = np.searchsorted(on_host, roster.offsets[span.processes] - span.first)
+    tracks = events["track"][on_host[firsts[firsts < len(on_host)]]]
+    first_calls = Frame(process=roster.process_of_track[tracks], track=tracks)
+
+    work = np.flatnonzero((events["link"] != ABSENT) & (kinds <= int(Kind.MEMSET)))
+    calls = events["link"][work] - span.first
+    if len(outside := np.flatnonzero((calls < 0) | (calls >= count))):
+        rows, places = np.unique(events["link"][work[outside]], return_inverse=True)
+        fetched = _as_sliced(roster, merged.events_at(rows, *_STORED_FIELDS), rows)
+        events, calls[outside] = Frame.joined([events, fetched]), count + places
+    starts, ends = events["start_ns"].copy(), events["end_ns"].copy()
+    starts[work] = np.minimum(starts[work], starts[calls])
+    ends[work] = np.maximum(ends[work], starts[calls])
+    np.minimum.at(starts, calls, starts[work])
+    np.maximum.at(ends, calls, ends[work])
+    if (polls := roster.named(cuda_calls.POLLS)).any():
+        ends += polls.take(events["name"]) * POLL_GAP_NS
+
+    rows = _rows_of_series(roster, events.cut(0, count), on_host)
+    series = events.only("track", "kind", "start_ns", "end_ns").take(rows)
+    earliest, latest = _reach_of_series(series, roster.run_ns, 0)
+    starts[rows], ends[rows] = np.minimum(starts[rows], earliest), np.maximum(ends[rows], latest)
+    ends[rows] += HANDOVER_NS * (series["kind"] == int(Kind.RANGE))
+    ids, total = group_ids(_series_of(series))
+    rims = np.union1d(rows[a_row_of_each(ids, total)], rows[::-1][a_row_of_each(ids[::-1], total)])
+    filed = edges.scatter(shared.events, events, starts, ends)
+    ranging = np.flatnonzero(np.bincount(stored["track"][kinds == int(Kind.RANGE)]))
+    return _Piece(
+        filed, events.take(rims), first_calls, ranging, int(events["start_ns"][0]) if count else 0
+    )
+
+
+def _rows_of_series(roster: Roster, events: Frame, on_host: Integers) -> Integers:
+    """The events whose neighbours matter: GPU work, throttling, and threads that may hand over."""
+    chosen = events["kind"] <= int(Kind.MEMSET)
+    if Counter.THROTTLED.value in roster.names:
+        is_sample = events["kind"] == int(Kind.SAMPLE)
+        chosen |= is_sample & (events["name"] == roster.names.index(Counter.THROTTLED.value))
+    threads = np.bincount(roster.process_of_track, roster.gpu_of_track == ABSENT)
+    if (threads > 1).any():
+        chosen[on_host] = (threads > 1)[roster.process_of_track][events["track"][on_host]]
+    return np.flatnonzero(chosen)
+
+
+def _series_of(events: Frame) -> Integers:
+    return 2 * events["track"].astype(np.int64) + (events["kind"] == int(Kind.SAMPLE))
+
+
+def _reach_of_series(
+    events: Frame, before_first: int, after_last: int
+) -> tuple[Integers, Integers]:
+    """For events in start order: back to the end of the one before, and on to the next's start."""
+    ids, count = group_ids(_series_of(events))
+    order = group_order(ids, count)
+    ids, starts, ends = ids[order], events["start_ns"][order], events["end_ns"][order]
+    opens = np.diff(ids, prepend=-1) != 0
+    earliest, latest = np.empty((2, len(ids)), np.int64)
+    earliest[order] = np.minimum(starts, np.where(opens, before_first, np.roll(ends, 1)))
+    latest[order] = np.maximum(ends, np.where(np.roll(opens, -1), after_last, np.roll(starts, -1)))
+    return earliest, latest

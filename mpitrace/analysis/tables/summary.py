@@ -1,0 +1,189 @@
+"""Totals by name and by rank. docs/analysis.md defines each figure."""
+
+import math
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from mpitrace.analysis.slices.activity import Activity
+from mpitrace.analysis.slices.aggregates import Figure, Measured
+from mpitrace.analysis.slices.results import Whole
+from mpitrace.analysis.slices.selecting import Selected
+from mpitrace.analysis.tables.totals import FIGURES, TOTALS, across_ranks, measure_totals, of_kind
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import group_ids, rows_by_group
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import ABSENT, Direction, Kind
+from mpitrace.model.metadata import Process, Shape
+from mpitrace.store.merged_file import MergedFile, Row
+from mpitrace.text.names import short_name
+
+CHARTED_KERNELS = 12
+
+SHAPES = Figure("launch shapes", ("name", "shape"))
+#: The time of GPU work that MPI launched, under the work's kind and key and the call's.
+BY_MPI = Figure("launched by MPI", ("kind", "key"))
+
+
+def measure_summary(activity: Activity, selected: Selected) -> Measured:
+    a = activity
+    kernels = np.flatnonzero(a.of_kind(Kind.KERNEL) & selected.counted)
+    shapes = SHAPES.of(
+        name=a.name[kernels],
+        shape=a.extra[kernels],
+        count=np.ones(len(kernels), np.int64),
+        total_ns=a.end[kernels] - a.start[kernels],
+    )
+    chosen = (a.launching_mpi_call != ABSENT) & selected.counted[a.work]
+    work = a.work[chosen]
+    rows = np.append(work, a.launching_mpi_call[chosen])
+    by_mpi = BY_MPI.of(
+        kind=a.kind[rows],
+        key=np.where(a.kind[rows] == Kind.COPY, a.variant[rows], a.name[rows]),
+        total_ns=np.tile(a.end[work] - a.start[work], 2),
+    )
+    return measure_totals(a, selected.counted) | shapes | by_mpi
+
+
+def summary_tables(whole: Whole) -> dict[str, list[Row]]:
+    merged, figures, ranks = (
+        whole.merged,
+        whole.figures,
+        set(whole.roster.ranks[whole.ranks].tolist()),
+    )
+    names, totals = merged.definitions.names, figures[TOTALS]
+    shapes = _shape_figures(
+        np.stack([*figures[SHAPES].columns.values()]), merged.definitions.shapes
+    )
+    by_mpi = {(it["kind"], it["key"]): it["total_ns"] for it in figures[BY_MPI].rows()}
+
+    def rows(kind: Kind) -> list[tuple[int, Row, Row]]:
+        return [(it["key"], it, row) for it, row in across_ranks(of_kind(totals, kind), len(ranks))]
+
+    return {
+        "kernel": [
+            {"name": names[key], **row, "short_name": short_name(names[key]), **shapes[key]}
+            | {"by_mpi_ns": by_mpi.get((Kind.KERNEL, key))}
+            for key, _, row in rows(Kind.KERNEL)
+        ],
+        "copy": [
+            _copy_row(total, row) | {"by_mpi_ns": by_mpi.get((Kind.COPY, key))}
+            for key, total, row in rows(Kind.COPY)
+        ],
+        "mpi": [
+            {"name": names[key], **row, "bytes": _bytes_unless_all_unsized(total)}
+            | {"gpu_ns": by_mpi.get((Kind.MPI, key))}
+            for key, total, row in rows(Kind.MPI)
+        ],
+        "api": [{"name": names[key], **row} for key, _, row in rows(Kind.API)],
+        "rank": _rank_rows([it for it in merged.processes if it.rank in ranks], totals),
+        "clock": [row for row in _clock_rows(merged) if row["rank"] in ranks],
+        "kernel_by_rank": _kernel_by_rank_rows(totals, names),
+    }
+
+
+def _shape_figures(launches: Integers, shapes: list[Shape]) -> dict[int, Row]:
+    """By kernel: the shape that took most time, mean occupancy, and counters summed."""
+    figures, known = {}, [*shapes, Shape()]
+    for rows in rows_by_group(*group_ids(launches[0])):
+        times: Counter[int] = Counter()
+        counters: dict[str, float] = defaultdict(float)
+        for shape, count, total_ns in launches[1:, rows].T.tolist():
+            times[shape] += max(total_ns, 1)
+            for counter, value in known[shape].counters:
+                counters[counter] += value * count
+        main = known[times.most_common(1)[0][0]]
+        rated = [
+            (known[it].occupancy, ns) for it, ns in times.items() if known[it].occupancy is not None
+        ]
+        rated_ns = sum(ns for _, ns in rated)
+        figures[int(launches[0, rows[0]])] = {
+            "grid": main.grid and list(main.grid),
+            "block": main.block and list(main.block),
+            "shape": f"{math.prod(main.grid)}×{math.prod(main.block)}"
+            if main.grid and main.block
+            else None,
+            "registers": main.registers,
+            "shared_bytes": main.shared_bytes,
+            "occupancy": sum((it or 0) * ns for it, ns in rated) / rated_ns if rated else None,
+            "counters": dict(counters) or None,
+        }
+    return figures
+
+
+def _bytes_unless_all_unsized(total: Row) -> int | None:
+    return total["bytes"] if total["bytes"] or total["unsized"] < total["count"] else None
+
+
+def _copy_row(total: Row, spread: Row) -> Row:
+    size = None if total["unsized"] else total["bytes"]
+    return {
+        "direction": "unknown" if not total["key"] else Direction(total["key"]).name,
+        **spread,
+        "bytes": size,
+        "pageable_bytes": None if size is None else total["pageable_bytes"],
+        "bytes_per_s": size * 1e9 / spread["total_ns"] if size and spread["total_ns"] else None,
+    }
+
+
+def _rank_rows(processes: list[Process], totals: Frame) -> list[Row]:
+    """A rank's figures include those of its child processes."""
+    kinds = totals.only("rank", "kind", *FIGURES).folded("rank", "kind").rows()
+    by_kind = {(it["rank"], it["kind"]): it for it in kinds}
+    copies = of_kind(totals, Kind.COPY).rows()
+    by_direction = {(it["rank"], it["key"]): it for it in copies}
+    families: dict[int, list[Process]] = defaultdict(list)
+    for process in processes:
+        families[process.rank or 0].append(process)
+    nothing = dict.fromkeys(FIGURES, 0)
+    rows = []
+    for rank, family in families.items():
+        row: Row = {"rank": rank, "host": family[0].host}
+        for kind, count_key, time_key, source in (
+            (Kind.KERNEL, "kernels", "kernel_ns", "cuda"),
+            (Kind.COPY, "copies", "copy_ns", "cuda"),
+            (Kind.MEMSET, "memsets", "memset_ns", "cuda"),
+            (Kind.API, "api_calls", "api_ns", "cuda"),
+            (Kind.MPI, "mpi_calls", "mpi_ns", "mpi"),
+        ):
+            total, recorded = by_kind.get((rank, kind), nothing), source in family[0].sources
+            recorded &= kind != Kind.MEMSET or family[0].has_memsets
+            row[count_key] = total["count"] if recorded else None
+            row[time_key] = total["total_ns"] if recorded else None
+        sized = row["copies"] is not None and not by_kind.get((rank, Kind.COPY), nothing)["unsized"]
+        for direction in (Direction.HtoD, Direction.DtoH, Direction.DtoD):
+            total = by_direction.get((rank, direction), nothing)
+            row[f"{direction.name.lower()}_bytes"] = total["bytes"] if sized else None
+        row["lost"] = sum(sum(process.lost.values()) for process in family)
+        row["complete"] = all(process.complete for process in family)
+        rows.append(row)
+    return rows
+
+
+def _clock_rows(merged: MergedFile) -> list[Row]:
+    return [
+        {
+            "rank": process.rank,
+            "host": process.host,
+            "offset_ns": clock.offset_ns,
+            "drift_ppm": clock.drift_ppm,
+            "bound_ns": clock.bound_ns,
+            "likely_ns": clock.likely_ns,
+            "method": clock.method,
+            "reason": clock.reason,
+            "gpu_shift_ns": clock.gpu_shift_ns,
+        }
+        for process, clock in zip(merged.processes, merged.clocks, strict=True)
+        if process.role == "rank"
+    ]
+
+
+def _kernel_by_rank_rows(totals: Frame, names: list[str]) -> list[Row]:
+    by_rank = of_kind(totals, Kind.KERNEL).only("key", "rank", "total_ns")
+    overall = by_rank.only("key", "total_ns").folded("key")
+    longest = overall["key"][np.argsort(-overall["total_ns"], kind="stable")[:CHARTED_KERNELS]]
+    return [
+        {"name": names[key], "rank": it["rank"], "total_ns": it["total_ns"]}
+        for key in longest
+        for it in by_rank.compress(by_rank["key"] == key).rows()
+    ]

@@ -1,0 +1,76 @@
+"""Counts, times and bytes of events by rank and name, and how they spread over the ranks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mpitrace.analysis.slices.activity import Activity
+from mpitrace.analysis.slices.aggregates import Figure, Measured
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import a_row_of_each, group_ids, maxima, minima, sums
+from mpitrace.model.events import Mask
+from mpitrace.model.layout import ABSENT, Flag, Kind, Operation
+from mpitrace.store.merged_file import Row
+
+FIGURES = ("count", "total_ns", "bytes", "unsized", "pageable_bytes")
+#: `key` is a copy's direction, and any other event's name. `unsized` counts events without bytes.
+TOTALS = Figure("totals", ("rank", "kind", "key"))
+
+
+def measure_totals(activity: Activity, counted: Mask) -> Measured:
+    a = activity
+    is_part, is_copy = a.of_kind(Kind.MPI_PART), a.of_kind(Kind.COPY)
+    kinds, is_call = np.where(is_part, np.uint8(Kind.MPI), a.kind), counted & ~is_part
+    # MPI's bytes count once, where they are sent.
+    sends = (a.variant == int(Operation.SEND)) | (a.variant >= int(Operation.BARRIER))
+    is_mpi = kinds == int(Kind.MPI)
+    sized = (a.bytes != ABSENT) & (sends | ~is_mpi) & counted
+    keys = np.where(is_copy, a.variant, a.name) if is_copy.any() else a.name
+    ids, count = group_ids(a.track, keys, kinds)
+    examples = a_row_of_each(ids, count)
+    calls = np.where(is_mpi, a.extra.clip(min=1), 1) * is_call  # Failed polls are folded.
+    pageable = np.flatnonzero(sized & (a.flags & int(Flag.PAGEABLE) != 0))
+    totals = Frame(
+        rank=a.roster.ranks[a.ranks_of(examples)],
+        kind=kinds[examples],
+        key=keys[examples],
+        count=sums(ids, count, calls),
+        total_ns=sums(ids, count, (a.end - a.start) * is_call),
+        bytes=sums(ids, count, a.bytes * sized),
+        unsized=sums(ids, count, calls - (is_call & sized)),
+        pageable_bytes=sums(ids[pageable], count, a.bytes[pageable]),
+    )
+    return TOTALS.of(**totals.compress((totals["count"] > 0) | (totals["bytes"] > 0)).columns)
+
+
+def of_kind(totals: Frame, kind: Kind) -> Frame:
+    """By key and rank."""
+    return (
+        totals.compress(totals["kind"] == kind).only("key", "rank", *FIGURES).folded("key", "rank")
+    )
+
+
+def across_ranks(by_rank: Frame, ranks: int) -> Iterator[tuple[Row, Row]]:
+    """Each key's total and its spread, longest first. A rank that never ran it counts as zero."""
+    overall = by_rank.only(*(it for it in by_rank.columns if it != "rank")).folded("key")
+    totals = list(overall.rows())
+    ids, count = group_ids(by_rank["key"])
+    most, least = maxima(ids, count, by_rank["total_ns"]), minima(ids, count, by_rank["total_ns"])
+    least[np.bincount(ids, minlength=count) < ranks] = 0
+    at_most = by_rank["total_ns"] == most[ids]
+    slowest = minima(ids[at_most], count, by_rank["rank"][at_most])
+    whole_ns = max(int(overall["total_ns"].sum()), 1)
+    for at in np.argsort(-overall["total_ns"], kind="stable"):
+        calls, total_ns = totals[at]["count"], totals[at]["total_ns"]
+        yield (
+            totals[at],
+            {
+                "count": calls,
+                "total_ns": total_ns,
+                "share": total_ns / whole_ns,
+                "mean_ns": round(total_ns / max(calls, 1)),
+                "max_rank_ns": int(most[at]),
+                "max_rank": int(slowest[at]),
+                "max_over_min": float(most[at] / least[at]) if least[at] else None,
+            },
+        )

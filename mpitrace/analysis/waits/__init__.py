@@ -1,0 +1,1 @@
+"""Who waited for whom, and the critical path through those waits."""

@@ -1,0 +1,85 @@
+"""The chain of host work, launches, GPU work and messages that sets the run's length."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.analysis.slices.activity import Activity
+from mpitrace.analysis.slices.labels import label_numbers
+from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import ABSENT, Wait
+
+
+class Walk:
+    """Goes back through a slice, and wherever a wait ended changes to the wait's cause."""
+
+    def __init__(self, roster: Roster, waits: Frame, start_ns: int, stop_ns: int) -> None:
+        self._start_ns, self._stop_ns = start_ns, min(stop_ns, roster.run_ns)
+        waits = waits.only("end_ns", "track", "cause_track", "kind")
+        waits = waits.compress((waits["end_ns"] >= start_ns) & (waits["end_ns"] < stop_ns))
+        self._ends, self._tracks, self._causes = (
+            waits["end_ns"],
+            waits["track"],
+            waits["cause_track"],
+        )
+        # A stream's wait, a synchronise and an MPI wait can end at one moment, each because of the
+        # one before. Ordering them so lets the walk find each, and never lets it go in a circle.
+        ticks = 3 * self._ends + (waits["kind"] <= Wait.GPU) + (waits["kind"] < Wait.GPU)
+        lane = np.int64(3 * roster.span_ns)
+        earlier = np.searchsorted(self._tracks * lane + ticks, self._causes * lane + ticks) - 1
+        earlier[(earlier < 0) | (self._tracks[earlier] != self._causes)] = ABSENT
+        self._earlier = earlier
+
+    def exits(self) -> dict[int, int]:
+        """By the track that the path is on at the slice's end: that at its start, if another."""
+        lasts = np.flatnonzero(np.diff(self._tracks, append=-1))
+        reached = np.where(self._earlier == ABSENT, np.arange(len(self._earlier)), self._earlier)
+        while not (self._earlier[reached[lasts]] == ABSENT).all():
+            reached = reached[reached]
+        firsts = self._causes[reached[lasts]]
+        return dict(zip(self._tracks[lasts].tolist(), firsts.tolist(), strict=True))
+
+    def path(self, last_track: int) -> Frame:
+        """Stretches in order of time that cover the slice exactly."""
+        steps, following = [], memoryview(self._earlier)
+        step = int(np.searchsorted(self._tracks, last_track, side="right")) - 1
+        if step != ABSENT and self._tracks[step] == last_track:
+            while step != ABSENT:
+                steps.append(step)
+                step = following[step]
+        taken = np.array(steps, np.int64)[::-1]
+        path = Frame(
+            start_ns=np.append(self._start_ns, self._ends[taken]),
+            end_ns=np.append(self._ends[taken], self._stop_ns),
+            track=np.append(self._causes[taken], last_track),
+        )
+        return path.compress((path["end_ns"] > path["start_ns"]) & (last_track != ABSENT))
+
+
+class Pieces(NamedTuple):
+    """The path in order of time, cut where its innermost event changes."""
+
+    times: Integers
+    tracks: Integers
+    #: The row of that event, or -1; and its label.
+    events: Integers
+    labels: Integers
+
+
+def pieces_of(activity: Activity, path: Frame) -> Pieces:
+    a = activity
+    spans = intervals.union(a.laid_out(path["track"], np.stack([path["start_ns"], path["end_ns"]])))
+    rows = a.drawn_on(path["track"])
+    drawn = a.spans(rows)
+    near = np.flatnonzero(intervals.overlap_ns(drawn, spans) > 0)
+    rows, drawn = rows[near], drawn[:, near]
+    begun = a.laid_out(a.roster.tracks, a.roster.start_of_process[a.roster.process_of_track])
+    cuts = np.sort(np.concatenate([*drawn, *spans, begun]), kind="stable")
+    kept = np.flatnonzero((cuts[1:] > cuts[:-1]) & (intervals.contains(spans, cuts[:-1]) >= 0))
+    events = np.append(rows, ABSENT)[intervals.innermost(drawn, cuts[kept])]
+    order = np.argsort(a.times(cuts[kept]), kind="stable")
+    parts, events = np.stack([cuts[kept[order]], cuts[kept[order] + 1]]), events[order]
+    return Pieces(a.times(parts), a.lanes(parts[0]), events, label_numbers(a, events, parts[0]))

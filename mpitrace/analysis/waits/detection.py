@@ -1,0 +1,216 @@
+"""Finds the time in which a thread or stream was held up by another."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mpitrace.analysis.slices.activity import Activity
+from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.analysis.slices.slicing import HANDOVER_NS, POLL_GAP_NS
+from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.events import WAIT, Integers
+from mpitrace.model.layout import ABSENT, Kind, Operation, Wait
+
+#: A launch takes some microseconds to reach an idle GPU; only a longer delay has another cause.
+LAUNCH_LATENCY_NS = 20_000
+
+
+def find_waits(activity: Activity, holds: Frame) -> Frame:
+    """Every kind of `Wait` that this slice knows of. They may overlap, also with other slices'."""
+    if not activity.roster.timed or not len(activity.row):
+        return Frame.empty(WAIT)
+    finder = _Finder(activity)
+    parts = [*finder.holds(holds), finder.finalize(), *finder.gpu(), *finder.streams()]
+    return Frame.joined([*parts, finder.threads()])
+
+
+def settled(roster: Roster, waits: Frame) -> Frame:
+    """All the waits that touch a slice, track by track, in order and not overlapping."""
+    offsets = waits["track"] * np.int64(roster.span_ns)
+    starts, ends = waits["start_ns"] + offsets, waits["end_ns"] + offsets
+    order = np.argsort(starts, kind="stable")
+    starts, ends = starts[order], ends[order]
+    # Of several things that one call waits for, the last to come counts.
+    opens = np.diff(starts, prepend=-1) != 0
+    kept = ends == np.maximum.reduceat(ends, np.flatnonzero(opens))[np.cumsum(opens) - 1]
+    order, starts, ends = order[kept], starts[kept], ends[kept]
+    starts[1:] = np.maximum(starts[1:], np.maximum.accumulate(ends)[:-1])
+    lasting = starts < ends
+    waits = waits.take(order[lasting])
+    waits["start_ns"] = starts[lasting] - offsets[order[lasting]]
+    return waits
+
+
+class _Finder:
+    def __init__(self, activity: Activity) -> None:
+        self._activity = activity
+        self._heads = self._heads_of_polls()
+
+    def _heads_of_polls(self) -> Integers | None:
+        """By row: the first of the probes and failed polls that lead up to an MPI call."""
+        a = self._activity
+        polling = a.named(cuda_calls.POLLS, Kind.MPI) & (a.variant != Operation.COMPLETION)
+        if not polling.any():
+            return None
+        rows = a.by_track((a.kind == Kind.MPI) | (a.kind == Kind.MPI_PART))
+        starts, ends = a.spans(rows)
+        follows = a.kind[rows] == Kind.MPI_PART
+        close = starts[1:] - np.maximum.accumulate(ends)[:-1] < POLL_GAP_NS
+        follows[1:] |= polling[rows[:-1]] & close & (np.diff(a.track[rows]) == 0)
+        heads = np.arange(len(a.kind))
+        heads[rows] = rows[np.maximum.accumulate(np.where(follows, 0, np.arange(len(rows))))]
+        return heads
+
+    def _waits(self, kind: Wait, rows: Integers, until: Integers, causes: Integers) -> Frame:
+        """The events at `rows` could not end before `until`, because of the tracks in `causes`."""
+        a, roster = self._activity, self._activity.roster
+        heads = rows if self._heads is None else self._heads[rows]
+        since, until, tracks = a.start[heads], np.minimum(until, a.end[rows]), a.track[rows]
+        real = (until > since) & (tracks != causes)
+        if kind != Wait.GPU and roster.domain_of_track.any():
+            real &= until - since > roster.doubt_ns(tracks, causes)
+        at = np.flatnonzero(real)
+        return _frame(kind, since[at], until[at], tracks[at], causes[at], a.name[heads[at]])
+
+    def holds(self, holds: Frame) -> Iterator[Frame]:
+        a = self._activity
+        rows = a.rows_of(holds["row"])
+        for kind in (Wait.LATE_SENDER, Wait.LATE_RECEIVER, Wait.COLLECTIVE):
+            at = np.flatnonzero((holds["kind"] == int(kind)) & (rows != ABSENT))
+            if kind == Wait.LATE_RECEIVER:  # A send that returned first did not wait.
+                at = at[holds["until_ns"][at] < a.end[rows[at]]]
+            until, causes = holds["until_ns"][at], holds["cause_track"][at].astype(np.intp)
+            yield self._waits(kind, rows[at], until, causes)
+        # The waiting is done in the probe that finds the message.
+        if len(probes := a.by_track(a.named("^MPI_M?[Pp]robe$", Kind.MPI))):
+            sent = holds.compress(holds["kind"] == Wait.LATE_SENDER)
+            found = intervals.contains(a.spans(probes), a.laid_out(sent["track"], sent["until_ns"]))
+            fits = (found != ABSENT) & (a.bytes[probes[found]] == sent["bytes"])
+            sent_ns, senders = sent["until_ns"][fits], sent["cause_track"][fits]
+            yield self._waits(Wait.LATE_SENDER, probes[found[fits]], sent_ns, senders)
+
+    def finalize(self) -> Frame:
+        """Ranks that have finished wait for the last that comes before they leave."""
+        a = self._activity
+        rows = np.flatnonzero(a.named("^MPI_Finalize$", Kind.MPI))
+        rows = rows[np.argsort(a.start[rows], kind="stable")]
+        last = rows[np.searchsorted(a.start[rows], a.end[rows], side="right") - 1]
+        return self._waits(Wait.COLLECTIVE, rows, a.start[last], a.track[last])
+
+    def gpu(self) -> Iterator[Frame]:
+        a = self._activity
+        syncs = a.named(cuda_calls.WAITS_FOR_WORK, Kind.API)
+        syncs[a.awaits[1]] = False
+        calls = np.flatnonzero(syncs)
+        yield self._last_work(calls, a.track[calls], a.roster.process_of_track)
+        yield self._last_work(a.awaits[1], a.track[a.awaits[0]], a.roster.tracks)
+
+        copies = (a.kind[a.work] == Kind.COPY) & (a.launch != ABSENT)
+        copies, calls = a.work[copies], a.launch[copies]
+        blocking = a.roster.named(cuda_calls.BLOCKING_COPY)[a.name[calls]]
+        # An asynchronous copy to pageable memory blocks too, which shows in its ending first.
+        held = np.where(blocking, a.start[copies], a.end[copies]) <= a.end[calls]
+        yield self._waits(Wait.GPU, calls[held], a.end[copies[held]], a.track[copies[held]])
+
+    def _last_work(self, calls: Integers, tracks: Integers, lane_of_track: Integers) -> Frame:
+        """Each call waited for the last work that ended during it, in the lane of its track."""
+        a = self._activity
+        lanes = lane_of_track[tracks]
+        work = _last_ended(a, a.work, lane_of_track, lanes, a.end[calls])
+        found = work != ABSENT
+        return self._waits(Wait.GPU, calls[found], a.end[work[found]], a.track[work[found]])
+
+    def streams(self) -> Iterator[Frame]:
+        a = self._activity
+        work, tracks, known = a.work, a.track[a.work], a.launch != ABSENT
+        free, starts = a.stream_free_ns, a.start[work]
+        launched = np.where(known, np.minimum(a.start[a.launch], starts), starts)
+        launchers = np.where(
+            known, a.track[a.launch], a.roster.main_track[a.roster.process_of_track[tracks]]
+        )
+        idle = (launched > free + ~known * LAUNCH_LATENCY_NS) & (launchers != ABSENT)
+        idle &= a.within(launched)
+        yield _frame(Wait.LAUNCH, free[idle], launched[idle], tracks[idle], launchers[idle], ABSENT)
+
+        since, ready = np.maximum(free, launched), np.maximum(free, a.end[a.launch])
+        late = np.flatnonzero(known & (starts - ready > LAUNCH_LATENCY_NS))
+        other = _last_ended(
+            a, work, a.roster.gpu_of_track, a.roster.gpu_of_track[tracks[late]], starts[late]
+        )
+        explains = (other != ABSENT) & (2 * a.end[other] > ready[late] + starts[late])
+        explains &= a.within(a.end[other])
+        late, other = late[explains], other[explains]
+        yield _frame(Wait.QUEUE, since[late], a.end[other], tracks[late], a.track[other], ABSENT)
+
+    def threads(self) -> Frame:
+        """As with PyTorch's backward thread: one is silent while another works and then stops."""
+        a = self._activity
+        tracks = np.flatnonzero(a.roster.has_ranges)
+        several = (
+            np.bincount(a.roster.process_of_track[tracks], minlength=len(a.roster.offsets)) > 1
+        )
+        if not several.any():
+            return Frame.empty(WAIT)
+        on_host = (a.kind >= Kind.API) & (a.kind <= Kind.RANGE)
+        rows = a.by_track(on_host & several[a.roster.process_of_track][a.track])
+        spans, is_range = a.spans(rows), a.kind[rows] == Kind.RANGE
+        moments = np.sort(np.append(spans, a.laid_out(tracks, np.zeros(1, np.int64))))
+        silences = np.stack([moments[:-1], moments[1:]])[:, np.diff(moments) > HANDOVER_NS]
+        in_calls = intervals.overlap_ns(silences, intervals.union(spans[:, ~is_range])) > 0
+        silent = silences[:, (np.diff(a.lanes(silences), axis=0)[0] == 0) & ~in_calls]
+
+        silent = silent[:, a.within(a.times(silent[1]))]
+        if not silent.size:
+            return Frame.empty(WAIT)
+
+        tracks, (since, until) = a.lanes(silent[0]), a.times(silent)
+        processes = a.roster.process_of_track
+        other = _last_ended(a, rows[is_range], processes, processes[tracks], until - 1)
+        # Of a silence that began before this slice, the end must stand for the whole.
+        known = np.maximum(since, np.minimum(a.start[other], a.start_ns - HANDOVER_NS))
+        busy = intervals.union(spans)
+        worked = intervals.overlap_ns(a.laid_out(a.track[other], np.stack([known, until])), busy)
+        stopped = intervals.contains(
+            np.hstack([silences, [moments[-1:], [intervals.FAR_NS]]]), a.spans(other)[1]
+        )
+        handed = (other != ABSENT) & (a.track[other] != tracks) & (stopped != ABSENT)
+        handed &= (until - a.end[other] < HANDOVER_NS) & (2 * worked > until - known)
+        causes, until = a.track[other], np.where(handed, a.end[other], until)
+        # A worker that had nothing open, as in OpenMP, is woken by its main thread.
+        main = a.roster.main_track[a.roster.process_of_track[tracks]]
+        woken = a.laid_out(main, until)
+        recent = woken - moments[np.searchsorted(moments, woken, side="right") - 1] < HANDOVER_NS
+        idle = intervals.overlap_ns(silent, busy) == 0
+        workers = idle & recent & (tracks != main) & ~handed
+        causes[workers], handed = main[workers], handed | workers
+        return _frame(
+            Wait.THREAD, since[handed], until[handed], tracks[handed], causes[handed], ABSENT
+        )
+
+
+def _last_ended(
+    activity: Activity, rows: Integers, lane_of_track: Integers, lanes: Integers, by: Integers
+) -> Integers:
+    """Which of `rows` was the last in each lane to end by each time; -1 for none."""
+    if not len(rows) or not len(lanes):
+        return np.full(len(lanes), ABSENT)
+    ends = activity.spans(rows, lane_of_track)[1]
+    order = np.argsort(ends, kind="stable")
+    passed = np.searchsorted(ends[order], activity.laid_out(lanes, by), side="right")
+    found = order[passed - 1]
+    return np.where((passed > 0) & (activity.lanes(ends[found]) == lanes), rows[found], ABSENT)
+
+
+def _frame(
+    kind: Wait,
+    starts: Integers,
+    ends: Integers,
+    tracks: Integers,
+    causes: Integers,
+    names: Integers | int,
+) -> Frame:
+    same = np.zeros(len(starts), np.int32)
+    sides = {"track": tracks, "cause_track": causes, "name": same + names, "kind": same + int(kind)}
+    return Frame(start_ns=starts, end_ns=ends, **sides)

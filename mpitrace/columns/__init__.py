@@ -1,0 +1,1 @@
+"""Array operations on tables that are held column by column."""

@@ -1,0 +1,1 @@
+"""Parsing, and the options that several commands take."""

@@ -1,0 +1,72 @@
+"""Prints what several commands say about a trace: its overview, findings and notices."""
+
+import shlex
+import sys
+
+from mpitrace.commands.output.terminal import WIDTH, cut, print_table, print_wrapped, printable
+from mpitrace.model.metadata import Run
+from mpitrace.store.merged_file import Row
+from mpitrace.text.units import counted, format_ns
+from mpitrace.text.views import VIEWS, View, why_none
+from mpitrace.trace import Trace
+
+OVERVIEW_ROWS, OVERVIEW_FINDINGS, MOST_NOTICES = 8, 3, 20
+
+
+def print_overview(trace: Trace) -> None:
+    run = trace.run
+    facts = [counted(run.ranks, "rank"), counted(len(trace.gpus), "GPU")]
+    facts += [counted(len(run.hosts), "host")] if run.hosts else []
+    facts += [format_ns(run.duration_ns), counted(run.events, "event")]
+    if run.command:
+        print(cut(printable(shlex.join(run.command)), WIDTH))
+    print(", ".join(facts) + ("" if run.complete else " (INCOMPLETE)"))
+    for by in ("kernel", "copy", "mpi", "gpu"):
+        print_top(trace, by, OVERVIEW_ROWS, leaving_out=("shape", "occupancy"))
+    print()
+    if run.sends or run.receives or (run.collectives and run.messages is not None):
+        posted = f"{counted(run.sends or 0, 'send')}, {counted(run.receives or 0, 'receive')}"
+        collectives = counted(run.collectives or 0, "collective")
+        print(f"Messages: {posted}, {run.messages:,} matched; {collectives}")
+    print_wrapped("Clocks:   ", run.clock_text)
+    lost = "nothing" if run.complete else "see the warnings"
+    if events := sum(row["lost"] for row in trace.summary("rank")):
+        lost = counted(events, "event")
+    print(f"Lost:     {lost}\n")
+    print_findings(trace, OVERVIEW_FINDINGS)
+
+
+def print_top(trace: Trace, by: str, count: int, leaving_out: tuple[str, ...] = ()) -> None:
+    title, columns = VIEWS[by]
+    if rows := trace.summary(by):
+        print(f"\n{title}")
+        print_table(
+            View(title, tuple(it for it in columns if it.key not in leaving_out)), rows[:count]
+        )
+        if more := len(rows[count:]):
+            print(f"… and {more:,} more (mpitrace summary --by {by})")
+
+
+def print_findings(trace: Trace, most: int | None = None) -> None:
+    findings = trace.findings()
+    print("Findings" if findings else f"Findings: none; {why_none(trace.run, trace.processes)}")
+    for number, finding in enumerate(findings[:most], start=1):
+        print_wrapped(f"{number}. ", f"{finding['text']}. {finding['advice']}")
+    if more := len(findings) - len(findings[:most]):
+        print(f"… and {more} more (mpitrace analyze)")
+
+
+def print_efficiency(efficiency: Row) -> None:
+    if efficiency["parallel"] is not None:
+        print(
+            "\nEfficiency: {parallel:.0%} = load balance {load_balance:.0%} × "
+            "communication {communication:.0%}".format_map(efficiency)
+        )
+
+
+def print_notices(run: Run, prefix: str = "") -> None:
+    sys.stdout.flush()
+    for notice in run.notices[:MOST_NOTICES]:
+        print(f"mpitrace: {notice.level}: {printable(prefix + notice.text)}", file=sys.stderr)
+    if more := len(run.notices[MOST_NOTICES:]):
+        print(f"mpitrace: … and {more:,} more, which the page lists", file=sys.stderr)

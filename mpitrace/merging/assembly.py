@@ -1,0 +1,164 @@
+"""Makes the rows of merged.h5 from events that have been linked, matched and aligned."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import a_row_of_each, group_ids, maxima
+from mpitrace.merging.clocks.alignment import Alignment
+from mpitrace.merging.index import Plan
+from mpitrace.merging.match.matching import (
+    Bucket,
+    Collectives,
+    Faults,
+    match_collectives,
+    match_messages,
+)
+from mpitrace.merging.notices import Tally
+from mpitrace.merging.scan.shard import GONE, ShelvedPiece
+from mpitrace.model.events import MERGED_EVENT, Integers, Mask, end_ns, is_gpu_work
+from mpitrace.model.layout import ABSENT, Operation
+from mpitrace.parallel.batches import Span
+from mpitrace.parallel.spill import Scattered, Shelf, Stored
+from mpitrace.store.chunks import packed
+from mpitrace.store.merged_file import Part
+
+EVENTS_PER_LANDMARK = 1024
+
+
+class Assembly(NamedTuple):
+    plan: Plan
+    alignment: Alignment
+    #: Where, in merged.h5's events, each process and each piece begins.
+    offsets: Integers
+    first_rows: Integers
+    #: By communicator, the number of its first collective.
+    first_collectives: Integers
+    messages: Shelf
+    members: Shelf
+
+    def file(self, shelf: Shelf, rows: Frame, process: str, row: str) -> Scattered:
+        """Under the piece that holds each row's event."""
+        places = self.offsets[rows[process]] + rows[row]
+        return shelf.scatter(rows, np.searchsorted(self.first_rows, places, side="right") - 1)
+
+
+class Matched(NamedTuple):
+    #: Messages and members.
+    filed: tuple[Scattered, Scattered]
+    tally: Tally
+
+
+class WrittenPiece(NamedTuple):
+    part: Part
+    #: By process of the piece.
+    end_ns: Integers
+    landmarks: Integers
+
+
+def merged_events(shared: Assembly, task: tuple[Span, ShelvedPiece, Stored]) -> WrittenPiece:
+    span, piece, links = task[0], task[1], task[2].read()
+    events = piece.events.read()
+    events["link"] = np.full(len(events), ABSENT)
+    events["link"][links["at"]] = links["link"]
+    events = events.compress(~events["hidden"])
+    owners = shared.plan.process_of_track.take(events["track"])
+    whose = span.processes.start if len(span.processes) == 1 else owners
+    starts = shared.alignment.apply(whose, events["start_ns"])
+    if shared.alignment.drifts:
+        # Host events keep their order and nesting; GPU work keeps its measured duration.
+        durations = shared.alignment.apply(whose, end_ns(events)) - starts
+        np.copyto(events["duration_ns"], durations, where=~is_gpu_work(events))
+    events["start_ns"] = starts
+    edges = np.searchsorted(owners, np.arange(span.processes.start, span.processes.stop + 1))
+    counts, latest = np.diff(edges), np.zeros(len(span.processes), np.int64)
+    latest[counts > 0] = np.maximum.reduceat(end_ns(events), edges[:-1][counts > 0])
+    # At random, since every nth event of a periodic run may be at one moment on all ranks.
+    sample = np.random.default_rng(span.first).random(-(-len(starts) // EVENTS_PER_LANDMARK))
+    part = Part(packed(events, MERGED_EVENT, piece.first_row), span.processes, counts)
+    return WrittenPiece(part, latest, starts[(sample * len(starts)).astype(np.int64)])
+
+
+def match_bucket(shared: tuple[Assembly, Faults], bucket: Bucket) -> tuple[Matched, Faults]:
+    assembly, known = shared
+    sends, receives, certain = match_messages(bucket, assembly.plan.ranks)
+    messages = _message_rows(sends, receives, assembly.alignment)
+    tolerance_ns = 2 * assembly.plan.resolution_ns.max()
+    collectives, faults = match_collectives(bucket, known)
+    tally = Tally(
+        messages=len(messages),
+        uncertain=int(np.count_nonzero(~certain)),
+        backwards=int(
+            ((messages["receive_ns"] < messages["send_ns"] - tolerance_ns) & certain).sum()
+        ),
+        collectives=collectives.total,
+        mismatched=len(bucket.members) - len(collectives.members),
+    )
+    # What crosses the edge of a window is left out.
+    messages = messages.compress(_shown(sends) & _shown(receives))
+    whole = np.ones(collectives.total, np.bool_)
+    whole[collectives.ids[~_shown(collectives.members)]] = False
+    members = _member_rows(collectives.compress(whole[collectives.ids]), assembly)
+    filed = (
+        assembly.file(assembly.messages, messages, "sender", "send_row"),
+        assembly.file(assembly.members, members, "process", "row"),
+    )
+    return Matched(filed, tally), faults
+
+
+def _shown(operations: Frame) -> Mask:
+    return (operations["row"] != GONE) & (operations["done_row"] != GONE)
+
+
+def _message_rows(sends: Frame, receives: Frame, alignment: Alignment) -> Frame:
+    return Frame(
+        send_ns=alignment.apply(sends["process"], sends["post_ns"]),
+        posted_ns=alignment.apply(receives["process"], receives["post_ns"]),
+        receive_ns=alignment.apply(receives["process"], receives["done_ns"]),
+        bytes=np.where(sends["bytes"] == ABSENT, receives["bytes"], sends["bytes"]),
+        send_row=sends["row"],
+        send_done_row=sends["done_row"],
+        receive_row=receives["row"],
+        receive_done_row=receives["done_row"],
+        sender=sends["process"],
+        receiver=receives["process"],
+        send_track=sends["track"],
+        posted_track=receives["track"],
+        receive_track=receives["done_track"],
+        tag=sends["tag"],
+        communicator=sends["communicator"],
+    )
+
+
+def _member_rows(collectives: Collectives, assembly: Assembly) -> Frame:
+    members, ids, count = collectives
+    rows = members.only("row", "done_row", "process", "communicator")
+    rows["collective"] = assembly.first_collectives[members["communicator"]] + members["turn"]
+    entered = rows["enter_ns"] = assembly.alignment.apply(members["process"], members["post_ns"])
+    left, done = (
+        assembly.alignment.apply(members["process"], members["done_ns"]),
+        rows["done_row"] != ABSENT,
+    )
+    rows["leave_ns"] = np.where(done, left, ABSENT)
+
+    # The last to enter; but nobody waited for one who entered only after they had left.
+    is_last = np.flatnonzero(entered == maxima(ids, count, entered)[ids])
+    awaited = is_last[a_row_of_each(ids[is_last], count)[ids]]
+    rows["last_process"] = members["process"][awaited]
+    if (early := np.flatnonzero(done & (entered[awaited] > left))).size:
+        moments, _ = group_ids(np.append(ids, ids[early]), np.append(entered, left[early]))
+        order = np.argsort(moments[: len(ids)], kind="stable")
+        awaited[early] = order[np.searchsorted(moments[order], moments[len(ids) :], "right") - 1]
+    is_root = members["variant"] == int(Operation.ONE_TO_ALL)
+    is_root &= members["peer"] == assembly.plan.ranks[members["process"]]
+    if is_root.any():
+        roots = np.full(count, ABSENT)
+        roots[ids[is_root]] = np.flatnonzero(is_root)
+        others = np.flatnonzero((roots[ids] != ABSENT) & ~is_root)
+        root = roots[ids[others]]
+        # Once the root is there, a member can still wait for another in the library's tree.
+        for_root = (entered[others] < entered[root]) & (entered[root] <= left[others])
+        awaited[others[for_root]] = root[for_root]
+    rows["awaited_ns"], rows["awaited_track"] = entered[awaited], members["track"][awaited]
+    return rows

@@ -1,0 +1,1 @@
+"""Puts all clocks on one time axis, with a bound on the error."""

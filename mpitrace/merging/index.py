@@ -1,0 +1,52 @@
+"""What every task of a merge knows about the whole run."""
+
+import numpy as np
+
+from mpitrace.columns.grouping import Numbering
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.events import Integers, Mask
+from mpitrace.model.metadata import Definitions, Recording, clock_domains
+from mpitrace.parallel.batches import lots_of, offsets_of
+
+UNKNOWN_GROUP = "all ranks"
+
+
+class Plan:
+    """Arrays are by process unless their names say otherwise."""
+
+    def __init__(self, recordings: list[Recording], rows: list[int], joined: Definitions) -> None:
+        processes = [recording.process for recording in recordings]
+        self.ranks = np.array([it.rank for it in processes], np.int32)
+        self.domains = np.array(clock_domains(processes))
+        self.start_ns = np.array([it.start_ns for it in processes])
+        self.longest_ns = max(it.end_ns - it.start_ns for it in processes) + 1
+        self.resolution_ns = np.array([it.resolution_ns for it in processes])
+        self.timed = np.array([it.timed for it in processes])
+        self.has_one_gpu = np.array([len(it.definitions.gpus) == 1 for it in recordings])
+        self.tracks = np.arange(len(joined.tracks))
+        self.process_of_track = np.array([it.process for it in joined.tracks], np.int64)
+        self.size_of_communicator = np.array([*(it.size for it in joined.communicators), 0])
+
+        #: Where each process's recorded events begin, were they all in one table.
+        self.offsets = offsets_of(rows)
+        self.lots = lots_of(self.offsets)
+        self.pieces = [piece for lot in self.lots for piece in lot]
+        sizes = [len(lot[0].processes) for lot in self.lots]
+        counts = np.array([len(lot) for lot in self.lots])
+        #: The first piece of each process's lot, and how many that has.
+        self.first_piece = np.repeat(offsets_of(counts)[:-1], sizes)
+        self.piece_count = np.repeat(counts, sizes)
+
+        groups: Numbering[str] = Numbering()
+        by_shape = [*(it.group or UNKNOWN_GROUP for it in joined.shapes), UNKNOWN_GROUP]
+        self.nccl_group_of_shape = np.array([groups[it] for it in by_shape])
+        self.nccl_group_of_communicator = np.array(
+            [groups[it.id] for it in joined.communicators], np.int64
+        )
+        self.nccl_groups = list(groups)
+        self.named = cuda_calls.Names(joined.names)
+
+    def process_of(self, ranks: Integers) -> tuple[Integers, Mask]:
+        """Each rank's process, and whether the trace has it."""
+        processes = np.searchsorted(self.ranks, ranks).clip(max=len(self.ranks) - 1)
+        return processes, self.ranks[processes] == ranks

@@ -1,0 +1,1 @@
+"""Pairs sends with receives, and finds the members of each collective."""

@@ -1,0 +1,127 @@
+"""Finds the NCCL kernels, one on each rank, that make up one collective.
+
+Equal counts prove nothing, so a pairing is accepted only if operations and sizes agree and one
+slowly drifting offset lets every pair of kernels overlap.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import group_ids, ordinals, positions_of, rows_by_group
+from mpitrace.merging.index import Plan
+from mpitrace.merging.match.operations import PART
+from mpitrace.merging.match.partitioning import bucket_of_members
+from mpitrace.model.events import Integers, end_ns
+from mpitrace.model.layout import ABSENT, Flag, Operation
+from mpitrace.parallel.spill import Scattered, Shelf, Stored
+
+MAX_DRIFT, SLACK_NS = 100e-6, 20_000
+
+
+class Group(NamedTuple):
+    """The kernels of each process in one NCCL group. `turn` is a kernel's number, if known."""
+
+    communicator: int
+    members: list[Stored]
+
+
+def nccl_kernels(plan: Plan, kernels: Frame, calls: Frame) -> Iterator[tuple[int, Frame]]:
+    """One process's kernels by group. They come with `launch_ns` and `launch_track`."""
+    kernels["turn"] = kernels["tag"].astype(np.int64)
+    groups = plan.nccl_group_of_shape[kernels["communicator"]]
+    unnamed = kernels["flags"] & Flag.NCCL == 0
+    everyone = plan.named("AllReduce|AllGather|ReduceScatter")[kernels["name"]]
+    by_name = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
+    kernels["variant"][unnamed] = by_name[unnamed]
+
+    is_collective = (calls["variant"] >= Operation.BARRIER) & (calls["detail"] != ABSENT)
+    collectives = calls.compress(is_collective)
+    at = positions_of(_launching_calls(kernels, calls), np.flatnonzero(is_collective))
+    rows, at = np.flatnonzero(at != ABSENT), at[at != ABSENT]
+    call = collectives.take(at)
+    # A root is numbered within its communicator, so rooted calls count as plain collectives.
+    everyone = (call["variant"] == Operation.ALL_TO_ALL) & (call["bytes"] != 0)
+    kernels["variant"][rows] = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
+    kernels["bytes"][rows] = call["bytes"]
+    kernels["turn"][rows] = ordinals(*group_ids(collectives["detail"]))[at]
+    groups[rows] = plan.nccl_group_of_communicator[call["detail"]]
+
+    chosen = kernels["variant"] >= Operation.BARRIER
+    kernels, groups = kernels.only(*PART.names or ()).compress(chosen), groups[chosen]
+    for rows in rows_by_group(*group_ids(groups)):
+        yield int(groups[rows[0]]), kernels.take(rows)
+
+
+def _launching_calls(kernels: Frame, calls: Frame) -> Integers:
+    """For each kernel, a call whose operation it surely holds, or ABSENT.
+
+    NCCL launches inside the call itself, or for a whole group inside ncclGroupEnd; a group's only
+    kernel holds its last operation. Graphs and non-blocking communicators launch outside any call.
+    """
+    found = np.full(len(kernels), ABSENT)
+    for own in rows_by_group(*group_ids(calls["track"])):
+        rows = np.flatnonzero(kernels["launch_track"] == calls["track"][own[0]])
+        launched_ns, on_thread = kernels["launch_ns"][rows], calls.take(own)
+        latest = np.searchsorted(on_thread["start_ns"], launched_ns, "right") - 1
+        inside = (latest >= 0) & (launched_ns < end_ns(on_thread)[latest])
+        last_operations = np.maximum.accumulate(np.where(on_thread["variant"], own, ABSENT))
+        found[rows[inside]] = last_operations[latest[inside]]
+    ids, count = group_ids(found)
+    return np.where(np.bincount(ids, minlength=count)[ids] == 1, found, ABSENT)
+
+
+def pair_group(shared: tuple[Shelf, int], group: Group) -> tuple[list[Scattered], int]:
+    """Files the kernels that pass under so many buckets. Also gives how many turns they have."""
+    shelf, buckets = shared
+    # Kernels that only send and receive may belong to pairs, and spoil a sound pairing.
+    for only_sure in (False, True):
+        numbered = all((it["turn"] != ABSENT).all() for it in _series(group, only_sure, True))
+        series = _series(group, only_sure, numbered)
+        first = next(series)
+        if all((numbered or len(it) == len(first)) and _agree(first, it) for it in series):
+            break
+    else:
+        return [], 0
+    filed, turns = [], 0
+    for kernels in _series(group, only_sure, numbered):
+        kernels["communicator"][:] = group.communicator
+        # Sizes have been compared; that data moves is what counts from here on.
+        kernels["bytes"] = kernels["bytes"].clip(min=1)
+        filed.append(
+            shelf.scatter(kernels, bucket_of_members(kernels, len(group.members), buckets))
+        )
+        turns = max(turns, int(kernels["turn"].max()) + 1)
+    return filed, turns
+
+
+def _series(group: Group, only_sure: bool, numbered: bool) -> Iterator[Frame]:
+    """One member at a time, since a group can have thousands."""
+    for stored in group.members:
+        kernels = stored.read()
+        if only_sure:
+            kernels = kernels.compress(kernels["variant"] == Operation.ALL_TO_ALL)
+        if not numbered:
+            kernels["turn"] = np.arange(len(kernels))
+        yield kernels
+
+
+def _agree(first: Frame, other: Frame) -> bool:
+    partners = positions_of(first["turn"], other["turn"])
+    first, other = first.compress(partners != ABSENT), other.take(partners[partners != ABSENT])
+    if not len(first):
+        return False
+    everyone = first["variant"] == Operation.ALL_TO_ALL
+    alike = (first["name"] == other["name"]) & (first["variant"] == other["variant"])
+    if not (alike & (~everyone | (first["bytes"] == other["bytes"]))).all():
+        return False
+    # Each pair overlaps only if the other's clock is ahead by between `least` and `most`.
+    base_ns = other["post_ns"][0] - first["post_ns"][0]
+    least = other["post_ns"] - first["done_ns"] - base_ns - SLACK_NS
+    most = other["done_ns"] - first["post_ns"] - base_ns + SLACK_NS
+    drifts = MAX_DRIFT * (first["post_ns"] - first["post_ns"][0])
+    falls = np.maximum.accumulate(least + drifts) - drifts > most
+    rises = np.minimum.accumulate(most - drifts) + drifts < least
+    return not (falls | rises).any()

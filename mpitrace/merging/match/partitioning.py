@@ -1,0 +1,123 @@
+"""Files operations under buckets, so that partners meet though no task sees more than its lot.
+
+Both ends of a message count their turns on its channel alike, as do the members of a collective
+on its communicator. There are as many buckets as pieces, and so none is much larger than a piece.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import a_row_of_each, group_ids, minima, ordinals
+from mpitrace.merging.index import Plan
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import ABSENT, Flag, Operation
+from mpitrace.parallel.spill import Scattered, Shelf
+
+#: So many consecutive messages of a channel, or members of collectives, share a bucket.
+MESSAGES_TOGETHER, MEMBERS_TOGETHER = 1 << 14, 1 << 16
+
+
+class Shelves(NamedTuple):
+    sends: Shelf
+    receives: Shelf
+    members: Shelf
+
+
+class Turns:
+    """Counts operations by process, communicator, peer and tag, over the pieces of one lot."""
+
+    def __init__(self) -> None:
+        # numpy sorts complex numbers by both parts in turn, which makes a key of 106 bits.
+        self._keys, self._counts = np.empty(0, np.complex128), np.empty(0, np.int64)
+
+    def take(self, processes: Integers, communicators: Integers, *ends: Integers) -> Integers:
+        ids, count = group_ids(processes, communicators, *ends)
+        rows = a_row_of_each(ids, count)
+        keys = communicators[rows] * 2.0**32 + 0j
+        if ends:
+            keys += ends[0][rows] + 1j * ends[1][rows]
+        # Only a lot of one process has several pieces, so its keys need not name the process.
+        at = np.searchsorted(self._keys, keys)
+        known = np.append(self._keys, np.nan)[at] == keys
+        before, sizes = np.zeros(count, np.int64), np.bincount(ids, minlength=count)
+        before[known] = self._counts[at[known]]
+        self._counts[at[known]] += sizes[known]
+        self._keys = np.insert(self._keys, at[~known], keys[~known])
+        self._counts = np.insert(self._counts, at[~known], sizes[~known])
+        return before[ids] + ordinals(ids, count)
+
+
+class Router:
+    """Takes one lot's operations in posting order."""
+
+    def __init__(self, plan: Plan, shelves: Shelves) -> None:
+        self._plan, self._shelves = plan, shelves
+        self._sends, self._receives, self._members = Turns(), Turns(), Turns()
+        #: Communicators, for receives and for sends.
+        self._after_open_wildcard: tuple[set[int], set[int]] = (set(), set())
+        self.filed: tuple[list[Scattered], ...] = ([], [], [])
+        self.sends = self.receives = 0
+        #: By communicator.
+        self.turns: dict[int, int] = {}
+
+    def add(self, operations: Frame) -> None:
+        variants = operations["variant"]
+        sends, receives = (
+            np.flatnonzero(variants == int(it)) for it in (Operation.SEND, Operation.RECEIVE)
+        )
+        self.sends += len(sends)
+        self.receives += len(receives)
+        self._doubt_after_open_wildcards(operations, sends, sending=True)
+        self._doubt_after_open_wildcards(operations, receives, sending=False)
+        self.filed[0].append(self._file_ends(operations, sends, sending=True))
+        self.filed[1].append(self._file_ends(operations, receives, sending=False))
+        self.filed[2].append(self._file_members(operations))
+
+    def _file_ends(self, operations: Frame, rows: Integers, sending: bool) -> Scattered:
+        plan = self._plan
+        peers, present = plan.process_of(operations["peer"][rows])
+        kept = present & (operations["communicator"][rows] != ABSENT)
+        rows, peers = rows[kept], peers[kept]
+        ends = operations.only("process", "communicator", "peer", "tag").take(rows)
+        turns = (self._sends if sending else self._receives).take(*ends.columns.values())
+        sender = plan.process_of(plan.ranks)[0][ends["process"]] if sending else peers
+        receiver = ends["peer"] if sending else plan.ranks[ends["process"]]
+        spread = turns // MESSAGES_TOGETHER + receiver + ends["tag"] * np.int64(7919)
+        buckets = plan.first_piece[sender] + spread % plan.piece_count[sender]
+        shelf = self._shelves.sends if sending else self._shelves.receives
+        return shelf.scatter(operations, buckets, rows)
+
+    def _file_members(self, operations: Frame) -> Scattered:
+        sizes = self._plan.size_of_communicator
+        rows = np.flatnonzero(operations["variant"] >= int(Operation.BARRIER))
+        members = operations.take(rows[sizes[operations["communicator"][rows]] > 1])
+        members["turn"] = self._members.take(members["process"], members["communicator"])
+        for it in members.only("communicator", "turn").best("turn", "communicator").rows():
+            self.turns[it["communicator"]] = it["turn"] + 1
+        buckets = bucket_of_members(members, sizes[members["communicator"]], len(self._plan.pieces))
+        return self._shelves.members.scatter(members, buckets)
+
+    def _doubt_after_open_wildcards(self, operations: Frame, rows: Integers, sending: bool) -> None:
+        """A wildcard that was never resolved may have taken a message from later receives.
+
+        The recorder marks so any send or receive of which it cannot tell whether it took place.
+        """
+        spoilt = self._after_open_wildcard[sending]
+        is_open = operations["flags"][rows] & int(Flag.WILDCARD) != 0
+        if not sending and is_open.any():
+            lacks = (operations[field][rows] == ABSENT for field in ("done_row", "peer", "tag"))
+            is_open &= np.any(list(lacks), axis=0)
+        if is_open.any() or spoilt:
+            communicators = operations["communicator"][rows]
+            queues, count = group_ids(operations["process"][rows], communicators)
+            doubted = rows >= minima(queues[is_open], count, rows[is_open])[queues]
+            doubted |= np.isin(communicators, list(spoilt))
+            operations["certain"][rows[doubted]] = False
+            spoilt.update(communicators[is_open].tolist())
+
+
+def bucket_of_members(members: Frame, sizes: Integers | int, buckets: int) -> Integers:
+    together = np.maximum(MEMBERS_TOGETHER // sizes, 1)
+    return (members["communicator"] + members["turn"] // together) % buckets

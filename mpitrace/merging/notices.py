@@ -1,0 +1,172 @@
+"""Says what is missing from a trace or uncertain in it, once for all the ranks that are alike."""
+
+import signal
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mpitrace.model.metadata import Clock, Notice, Process
+from mpitrace.text.quantities import rank_runs
+from mpitrace.text.units import counted, format_ns, format_ranks, format_runs, runs_of
+
+LOSS_CAUSES = {
+    "spool_unwritable": "the spool could not be written",
+    "cupti_dropped": "CUPTI dropped them",
+    "gpu_untimed": "CUPTI gave them no time",
+    "impossible_time": "their times are impossible",
+    "over_budget": "the spool had reached --max-size",
+}
+
+
+@dataclass
+class Tally:
+    """What matching found, and what it had to leave."""
+
+    sends: int = 0
+    receives: int = 0
+    messages: int = 0
+    uncertain: int = 0
+    #: Messages that arrive before they were sent, once the clocks are aligned.
+    backwards: int = 0
+    collectives: int = 0
+    #: Calls left out because the members of a communicator disagree on what came next.
+    mismatched: int = 0
+    unpaired_nccl: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**{key: count + getattr(other, key) for key, count in vars(self).items()})
+
+
+def about_missing_ranks(processes: list[Process]) -> Iterator[Notice]:
+    world_size = max(process.world_size or 0 for process in processes)
+    present = runs_of(process.rank or 0 for process in processes if process.role == "rank")
+    edges = [(-1, -1), *present, (world_size or 0, 0)]
+    gaps = [(a[1] + 1, b[0] - 1) for a, b in pairwise(edges) if a[1] + 1 < b[0]]
+    if chosen := processes[0].settings.get("--ranks"):
+        yield Notice("note", f"only --ranks {chosen} were recorded")
+        runs = rank_runs(chosen)
+        cut = (
+            (max(first, it.start), min(last, it.stop - 1)) for first, last in gaps for it in runs
+        )
+        gaps = sorted({(first, last) for first, last in cut if first <= last})
+    if world_size and gaps:
+        one = len(gaps) == 1 and gaps[0][0] == gaps[0][1]
+        yield Notice(
+            "warning",
+            f"rank{'' if one else 's'} {format_runs(gaps)} of {world_size} "
+            f"{'is' if one else 'are'} missing (if on a node-local disk, copy the files here)",
+        )
+
+
+def about_ranks(processes: list[Process]) -> Iterator[Notice]:
+    yield from about_missing_ranks(processes)
+    alike: dict[Notice, list[int]] = defaultdict(list)
+    lost: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for process in processes:
+        rank = process.rank or 0
+        if ending := _ending(process):
+            alike[ending].append(rank)
+        for note in process.notes:
+            alike[
+                Notice(
+                    "note" if process.complete and "cuda" in process.sources else "warning", note
+                )
+            ].append(rank)
+        for cause, count in process.lost.items():
+            lost[cause].append((rank, count))
+    # Once a rank has failed, the launcher ends the others with SIGTERM.
+    for notice, ranks in sorted(alike.items(), key=lambda it: it[0].text.endswith("SIGTERM")):
+        yield Notice(notice.level, f"{format_ranks(ranks)}: {notice.text}")
+    for cause, counts in lost.items():
+        yield Notice(
+            "warning",
+            f"{format_ranks(rank for rank, _ in counts)}: "
+            f"{counted(sum(count for _, count in counts), 'event')} lost, as "
+            f"{LOSS_CAUSES.get(cause, cause)}",
+        )
+
+
+def _ending(process: Process) -> Notice | None:
+    status = process.exit_status
+    if process.role != "rank" or process.token is None:
+        return None
+    if status is None:
+        return Notice("warning", "incomplete: killed, or still running")
+    if status < 0:
+        names = {number.value: number.name for number in signal.Signals}
+        return Notice("warning", f"incomplete: ended by {names.get(-status, f'signal {-status}')}")
+    if not process.complete and not process.lost and not process.notes:
+        return Notice("warning", f"incomplete: exited with code {status} before MPI_Finalize")
+    return Notice("note", f"exited with code {status}") if status else None
+
+
+def about_gpus(processes: list[Process], no_kernels: list[int], has_gpus: bool) -> Iterator[Notice]:
+    """`no_kernels` are the processes that launched kernels but have none."""
+    blind = [
+        processes[at].rank or 0
+        for at in no_kernels
+        if "kernels left out" not in processes[at].settings
+    ]
+    if blind:
+        text = "kernels were launched but none was recorded; CUPTI may be too old for this GPU"
+        yield Notice("warning", f"{format_ranks(blind)}: {text}")
+    if has_gpus or blind or any("cuda" not in process.sources for process in processes):
+        return
+    if all(process.settings.get("nvidia_driver") == "none" for process in processes):
+        why = "no NVIDIA driver was found where the job ran"
+    elif processes[0].token and not any("cuda" in process.settings for process in processes):
+        why = "the program never started CUDA"
+    else:
+        why = "the trace holds no kernel or copy"
+    yield Notice("note", f"no GPU lanes: {why}")
+
+
+def about_hiding(processes: list[Process], hidden: int) -> Iterator[Notice]:
+    if any(process.windows is not None for process in processes):
+        text = "outside the chosen window are hidden; the totals of messages include them"
+        yield Notice("note", f"{counted(hidden, 'MPI record')} {text}")
+
+
+def about_matching(tally: Tally) -> Iterator[Notice]:
+    sends, receives = tally.sends - tally.messages, tally.receives - tally.messages
+    if sends or receives:
+        text = f"{counted(sends, 'send')} and {counted(receives, 'receive')} found no partner"
+        yield Notice("note", text)
+    if doubtful := tally.uncertain:
+        text = "because of threads, an open wildcard or an operation whose outcome is unknown"
+        yield Notice("note", f"the pairing of {counted(doubtful, 'message')} is uncertain, {text}")
+    if tally.mismatched:
+        text = "were not matched: the ranks called different collectives at the same point"
+        yield Notice("warning", f"{counted(tally.mismatched, 'collective call')} {text}")
+    if tally.backwards:
+        text = "still arrive before they were sent once the clocks are aligned"
+        yield Notice("warning", f"{counted(tally.backwards, 'message')} {text}")
+
+
+def about_gpu_links(
+    processes: list[Process], clocks: list[Clock], tally: Tally
+) -> Iterator[Notice]:
+    moved = [
+        (it.rank or 0, clock.gpu_shift_ns) for it, clock in zip(processes, clocks, strict=True)
+    ]
+    if ranks := [rank for rank, shift_ns in moved if shift_ns]:
+        most = format_ns(max(abs(shift_ns) for _, shift_ns in moved))
+        text = f"GPU times were moved by up to {most}, to lie between launch and synchronise"
+        yield Notice("note", f"{format_ranks(ranks)}: {text}")
+    if tally.unpaired_nccl:
+        text = "were not paired: their number, names, sizes or times disagree between ranks"
+        yield Notice("note", f"{counted(tally.unpaired_nccl, 'NCCL kernel')} {text}")
+
+
+def about_clocks(processes: list[Process], clocks: list[Clock]) -> tuple[int | None, str]:
+    """The widest bound, and a sentence on it."""
+    unbounded = [at for at, clock in enumerate(clocks) if clock.bound_ns is None]
+    if unbounded:
+        ranks = format_ranks(processes[at].rank or 0 for at in unbounded)
+        first = clocks[unbounded[0]]
+        return None, f"no bound for {ranks}, aligned by {first.method}: {first.reason}"
+    bound_ns = max(clock.bound_ns or 0 for clock in clocks)
+    if bound_ns:
+        return bound_ns, f"aligned by the job's messages to within ±{format_ns(bound_ns)}"
+    return 0, "exact: all ranks read one clock"

@@ -1,0 +1,119 @@
+"""Finds the merged file for the paths that the user named, or makes it."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from mpitrace.errors import MpitraceError, NewerFormatError, NoTraceError
+from mpitrace.readers.discovery.listing import MERGED_NAME, fingerprint, list_inputs
+from mpitrace.readers.discovery.ranks import RankOf
+from mpitrace.store import hdf5
+from mpitrace.store.merged_file import MergedFile, open_merged
+from mpitrace.store.replacing import replacing
+
+
+@contextmanager
+def _keeping_last_copy(path: Path, inputs: list[Path]) -> Iterator[None]:
+    """A merged file whose rank files have been deleted is all that is left of its run.
+
+    It is renamed first, so that the merge tells of it, and back if the merge fails.
+    """
+    kept = _rename_if_last_copy(path, inputs)
+    try:
+        yield
+    finally:
+        if kept and not path.exists():
+            kept.rename(path)
+
+
+def _rename_if_last_copy(path: Path, inputs: list[Path]) -> Path | None:
+    with suppress(MpitraceError, OSError):
+        if not (earlier := _open_if_merged(path)):
+            return None
+        files = list_inputs([path.parent, *inputs])
+        files += [
+            it for spool in files if spool.suffix == ".spool" for it in spool.glob("*.journal")
+        ]
+        present = {part for file in files for part in file.name.split(".")}
+        tokens = {process.token for process in earlier.processes} - {None}
+        if tokens and tokens.isdisjoint(present):
+            started = time.localtime(earlier.run.start_unix_ns // 10**9)
+            return path.rename(path.with_name(time.strftime("merged.%Y%m%d-%H%M%S.h5", started)))
+    return None
+
+
+def output_directory(inputs: list[Path], output: str | os.PathLike[str] | None) -> Path:
+    if output is not None:
+        return Path(output)
+    first = inputs[0]
+    return first if first.is_dir() and first.suffix != ".spool" else first.parent
+
+
+def merge_into(
+    inputs: list[Path],
+    run: int | None,
+    rank_of: RankOf,
+    directory: Path | None,
+    workers: int | None,
+) -> MergedFile:
+    """Into `directory`, or else beside the inputs."""
+    from mpitrace.merging.pipeline import write_merged  # Reading a merged file needs none of this.
+
+    # This also refuses a path that does not exist, before a directory is made there.
+    before = set(list_inputs(inputs))
+    destination = output_directory(inputs, directory) / MERGED_NAME
+    keeping = nullcontext() if directory else _keeping_last_copy(destination, inputs)
+    try:
+        with keeping, replacing(destination) as temporary:
+            try:
+                write_merged(inputs, run, rank_of, temporary, workers, not directory)
+            except MpitraceError:
+                if before <= set(list_inputs(inputs)):
+                    raise
+                # A rank ended meanwhile, and its spool is gone.
+                write_merged(inputs, run, rank_of, temporary, workers, not directory)
+    except NoTraceError:
+        destination = inputs[0] / MERGED_NAME
+        if inputs[1:] or not destination.is_file():
+            raise
+        return _unless_choosing(open_merged(destination), run, rank_of)
+    return open_merged(destination)
+
+
+def _open_if_merged(path: Path) -> MergedFile | None:
+    try:
+        file, file_format = hdf5.open_stamped(path)
+    except NewerFormatError:
+        raise
+    except MpitraceError:
+        return None
+    return MergedFile(file, path) if file_format == "mpitrace merged" else None
+
+
+def given_merged(inputs: list[Path], run: int | None, rank_of: RankOf) -> MergedFile | None:
+    """The merged file that was named, or that is all there is in the named directory."""
+    is_file = inputs[0].is_file()
+    if inputs[1:] or (not is_file and list_inputs(inputs)):
+        return None
+    merged = _open_if_merged(inputs[0] if is_file else inputs[0] / MERGED_NAME)
+    return merged and _unless_choosing(merged, run, rank_of)
+
+
+def _unless_choosing(merged: MergedFile, run: int | None, rank_of: RankOf) -> MergedFile:
+    if run not in (None, 1) or rank_of:
+        raise MpitraceError(
+            f"{merged.path} holds one run whose ranks are settled; "
+            "to choose a run or a rank, name the files that it was made from"
+        )
+    return merged
+
+
+def already_merged(inputs: list[Path], run: int | None, rank_of: RankOf) -> MergedFile | None:
+    if merged := given_merged(inputs, run, rank_of):
+        return merged
+    merged = _open_if_merged(output_directory(inputs, None) / MERGED_NAME)
+    return (
+        merged if merged and merged.run.fingerprint == fingerprint(inputs, run, rank_of) else None
+    )

@@ -1,0 +1,118 @@
+"""The first pass over a piece of the events: checks them, renumbers them and shelves them."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.columns.frames import Frame
+from mpitrace.errors import MpitraceError
+from mpitrace.merging.index import Plan
+from mpitrace.merging.scan.checks import damaged, fault_in_events
+from mpitrace.merging.scan.renumbering import Renumbering
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.events import RECORDED_EVENT, Integers, Mask, end_ns, is_mpi
+from mpitrace.model.layout import ABSENT, Kind, Operation
+from mpitrace.parallel.spill import Shelf, Stored
+from mpitrace.readers.seekable import Seekable
+from mpitrace.readers.spool.filters import touch_windows
+
+#: MPI calls outside the user's windows are `hidden`, once they have served to pair the others.
+READ_EVENT = np.dtype([*RECORDED_EVENT.descr, ("hidden", "?")])
+
+#: What an event can be to another with the same correlation.
+CALL, POST, COMPLETION = ROLES = range(3)
+
+
+class Source(NamedTuple):
+    """Some rows of one recording."""
+
+    process: int
+    path: Path
+    events: Seekable
+    first: int
+    stop: int
+    numbers: Renumbering
+    start_ns: int
+    end_ns: int
+    windows: list[tuple[int, int]] | None
+
+
+class Facts(NamedTuple):
+    """About a source's events; the last two times are of those that are not hidden."""
+
+    process: int
+    first_ns: int
+    last_ns: int
+    shown: int
+    kernels: int
+    launch_calls: int
+    start_ns: int
+    end_ns: int
+
+
+class ReadPiece(NamedTuple):
+    events: Stored
+    #: By role: the lowest and the highest correlation.
+    correlations: Integers
+    facts: list[Facts]
+    #: By process.
+    errors: dict[int, MpitraceError]
+
+
+def read_piece(shared: tuple[Plan, Shelf], sources: list[Source]) -> ReadPiece:
+    plan, shelf = shared
+    frames, facts, errors = [], [], {}
+    for source in sources:
+        try:
+            frames.append(_checked_events(source))
+            facts.append(_facts_of(plan, source.process, frames[-1]))
+        except MpitraceError as error:
+            errors[source.process] = error
+    events = Frame.joined(frames or [Frame.empty(READ_EVENT)])
+    correlations = [events["correlation"][in_role(events, role)] for role in ROLES]
+    ranges = np.array([(it.min(), it.max()) if len(it) else (0, -1) for it in correlations])
+    return ReadPiece(shelf.put(events), ranges, facts, errors)
+
+
+def in_role(events: Frame, role: int) -> Mask:
+    if role == CALL:
+        chosen = events["kind"] == int(Kind.API)
+    elif role == POST:
+        chosen = is_operation(events)
+    else:
+        chosen = is_mpi(events) & (events["variant"] == int(Operation.COMPLETION))
+    return chosen & (events["correlation"] != ABSENT)
+
+
+def is_operation(events: Frame) -> Mask:
+    """Which events post a send, a receive or a part in a collective."""
+    variants = events["variant"]
+    posts = (variants != int(Operation.COMPLETION)) & (variants != int(Operation.PROBE))
+    return is_mpi(events) & posts & (variants != int(Operation.NONE))
+
+
+def _checked_events(source: Source) -> Frame:
+    events = source.events.frame(source.first, source.stop)
+    if fault := fault_in_events(events, source.numbers, source.start_ns, source.end_ns):
+        raise damaged(source.path, fault)
+    source.numbers.apply(events)
+    events["hidden"] = np.zeros(len(events), np.bool_)
+    if source.windows is not None:
+        events["hidden"] = is_mpi(events) & ~touch_windows(events, source.windows)
+    return events
+
+
+def _facts_of(plan: Plan, process: int, events: Frame) -> Facts:
+    starts, kinds = events["start_ns"], events["kind"]
+    shown = events.only("start_ns", "duration_ns").compress(~events["hidden"])
+    calls = events["name"][kinds == int(Kind.API)]
+    return Facts(
+        process,
+        int(starts[0]),
+        int(starts[-1]),
+        len(shown),
+        int(np.count_nonzero(kinds == int(Kind.KERNEL))),
+        int(np.count_nonzero(plan.named(cuda_calls.LAUNCHES_KERNEL)[calls])),
+        *((int(shown["start_ns"][0]), int(end_ns(shown).max())) if len(shown) else (0, 0)),
+    )

@@ -1,0 +1,64 @@
+"""Joins the recordings' definitions, so that each name, GPU and communicator stands once."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import Numbering
+from mpitrace.model.events import Integers, Mask
+from mpitrace.model.layout import ABSENT, Kind
+from mpitrace.model.metadata import Definitions, Gpu, Recording
+
+
+class Renumbering(NamedTuple):
+    """From one recording's numbers to the trace's. The first three end in ABSENT, for index -1."""
+
+    names: Integers
+    shapes: Integers
+    communicators: Integers
+    first_track: int
+    #: By the recording's own number for a track.
+    on_gpu: Mask
+
+    def apply(self, events: Frame) -> None:
+        events["name"] = self.names.take(events["name"])
+        events["track"] = events["track"] + np.uint32(self.first_track)
+        details, kernels = events["detail"], np.flatnonzero(events["kind"] == int(Kind.KERNEL))
+        events["detail"] = self.communicators.take(details, mode="wrap")
+        events["detail"][kernels] = self.shapes[details[kernels]]
+
+
+def join_definitions(recordings: list[Recording]) -> tuple[Definitions, list[Renumbering]]:
+    joined = Definitions()
+    numberings: dict[str, Numbering[object]] = {
+        field: Numbering() for field in ("names", "shapes", "communicators")
+    }
+    gpus: dict[object, int] = {}
+    renumberings = []
+    for process, recording in enumerate(recordings):
+        own = recording.definitions
+        names, shapes, communicators = (
+            np.array([*(numbering[item] for item in getattr(own, field)), ABSENT], np.int32)
+            for field, numbering in numberings.items()
+        )
+        on_gpu = np.array([track.gpu is not None for track in own.tracks], np.bool_)
+        renumberings.append(Renumbering(names, shapes, communicators, len(joined.tracks), on_gpu))
+        for track in own.tracks:
+            gpu = None
+            if track.gpu is not None:
+                gpu = gpus.setdefault(_identity(own.gpus[track.gpu], process), len(gpus))
+                if gpu == len(joined.gpus):
+                    joined.gpus.append(own.gpus[track.gpu])
+            joined.tracks.append(msgspec.structs.replace(track, process=process, gpu=gpu))
+    for field, numbering in numberings.items():
+        setattr(joined, field, list(numbering))
+    return joined, renumberings
+
+
+def _identity(gpu: Gpu, process: int) -> object:
+    """Without a host or a UUID, sharing between processes is never inferred."""
+    if gpu.uuid:
+        return gpu.host, gpu.uuid
+    return (gpu.host, gpu.number) if gpu.host else (process, gpu.number)

@@ -1,0 +1,113 @@
+"""A lot's shelved events, a piece at a time, with the search for partners in its other pieces."""
+
+from collections import OrderedDict
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import positions_by
+from mpitrace.merging.index import Plan
+from mpitrace.merging.scan.reading import ROLES, in_role
+from mpitrace.model import calls as cuda_calls
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import Kind
+from mpitrace.parallel.spill import Stored
+
+#: The row of an event that is hidden.
+GONE = -2
+KEPT_PIECES = 3
+
+
+class ShelvedPiece(NamedTuple):
+    events: Stored
+    correlations: Integers
+    #: The row, in merged.h5's whole table, of its first event that is not hidden.
+    first_row: int
+
+
+class Loaded:
+    """A piece's events, each with its `process` and its `row` there."""
+
+    def __init__(self, plan: Plan, offsets: Integers, piece: ShelvedPiece) -> None:
+        self._plan = plan
+        events = self.events = piece.events.read()
+        events["process"] = plan.process_of_track.astype(np.int32).take(events["track"])
+        rows = np.cumsum(~events["hidden"])
+        rows += (piece.first_row - 1 - offsets).take(events["process"])
+        rows[events["hidden"]] = GONE
+        events["row"] = rows
+        self.by_role = [np.flatnonzero(in_role(events, role)) for role in ROLES]
+
+    @cached_property
+    def syncs(self) -> Frame:
+        return self._calls(Kind.API, cuda_calls.WAITS_FOR_DEVICE)
+
+    @cached_property
+    def awaits(self) -> Frame:
+        return self._calls(Kind.AWAIT, "StreamSynchronize")
+
+    def _calls(self, kind: Kind, pattern: str) -> Frame:
+        rows = np.flatnonzero(self.events["kind"] == int(kind))
+        rows = rows[self._plan.named(pattern)[self.events["name"][rows]]]
+        return self.events.only("start_ns", "duration_ns", "track").take(rows)
+
+
+class Partners(NamedTuple):
+    #: Positions among the events that asked; and row for row, what they found.
+    of: Integers
+    events: Frame
+    pieces: list[int]
+
+
+class Lot:
+    def __init__(self, plan: Plan, offsets: Integers, pieces: list[ShelvedPiece]) -> None:
+        """`offsets` are those of merged.h5's events."""
+        self._plan, self._offsets, self._pieces = plan, offsets, pieces
+        self._ranges = np.array([piece.correlations for piece in pieces])
+        self._loaded: OrderedDict[int, Loaded] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._pieces)
+
+    def load(self, piece: int) -> Loaded:
+        if piece not in self._loaded:
+            if len(self._loaded) == KEPT_PIECES:
+                self._loaded.popitem(last=False)
+            self._loaded[piece] = Loaded(self._plan, self._offsets, self._pieces[piece])
+        self._loaded.move_to_end(piece)
+        return self._loaded[piece]
+
+    def partners(self, piece: int, rows: Integers, role: int, *fields: str) -> Partners:
+        """Fields of the events in this role that share a correlation with some of a piece's."""
+        own = self.load(piece).events
+        keys = own.only("process", "correlation").take(rows)
+        open_, found, frames, used = (
+            np.arange(len(rows)),
+            [rows[:0]],
+            [own.only(*fields).cut(0, 0)],
+            [],
+        )
+        # The nearest first, since a partner is seldom far away.
+        for other in np.argsort(np.abs(np.arange(len(self)) - piece), kind="stable").tolist():
+            if not len(open_):
+                break
+            low, high = self._ranges[other, role]
+            wanted = keys["correlation"][open_]
+            asking = open_[(wanted >= low) & (wanted <= high)]
+            if not len(asking):
+                continue
+            loaded, asked = self.load(other), keys.take(asking)
+            known, wanted = loaded.by_role[role], asked["correlation"]
+            theirs = loaded.events["correlation"][known]
+            near = (theirs >= wanted.min()) & (theirs <= wanted.max())
+            known, theirs = known[near], theirs[near]
+            at = positions_by((asked["process"], wanted), (loaded.events["process"][known], theirs))
+            found.append(asking[at >= 0])
+            frames.append(loaded.events.only(*fields).take(known[at[at >= 0]]))
+            used.append(other)
+            left = np.ones(len(rows), np.bool_)
+            left[found[-1]] = False
+            open_ = open_[left[open_]]
+        return Partners(np.concatenate(found), Frame.joined(frames), used)

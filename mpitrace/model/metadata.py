@@ -1,0 +1,191 @@
+"""What a trace holds besides its events, whatever its source. Stored as JSON."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from mpitrace.model.events import Table
+
+#: Over ten times the largest MPI jobs on GPUs; a file that claims more is damaged.
+MAX_RANKS = 1 << 24
+
+Source = Literal["mpi", "cuda"]
+Rank = Annotated[int, Meta(ge=0, lt=MAX_RANKS)]
+Size = Annotated[int, Meta(ge=1, le=MAX_RANKS)]
+Index = Annotated[int, Meta(ge=0)]
+
+
+class Process(Struct, kw_only=True):
+    #: None only until the merge, for a file that does not state its rank.
+    rank: Rank | None
+    world_size: Size | None = None
+    #: Names one recorded process, so that its spool and its rank file are known to be the same.
+    token: str | None = None
+    role: Literal["rank", "child"] = "rank"
+    host: str | None = None
+    pid: int | None = None
+    command: list[str] = []
+    #: Negative for a signal; None if the process was not seen to end.
+    exit_status: int | None = None
+    #: False if the process was killed, is still running, or lost events.
+    complete: bool = True
+    #: Missing events by cause: a `Loss` name in lower case.
+    lost: dict[str, int] = {}
+    #: What the recorder or reader has to tell the user about this process.
+    notes: list[str] = []
+    #: What was being recorded. Figures from any other source are absent, not zero.
+    sources: list[Source] = []
+    #: False for a format that has kernels and copies, but no memsets.
+    has_memsets: bool = True
+    settings: dict[str, str] = {}
+    #: The launcher's name for this job and step.
+    job: str | None = None
+    #: Processes with the same domain read the same clock; None is shared with nobody.
+    clock_domain: str | None = None
+    #: Added to this process's own times, gives Unix time by its host's wall clock.
+    wall_offset_ns: int = 0
+    #: False if the source has durations but no start times, so that events show only their order.
+    timed: bool = True
+    #: How far a timestamp may be from what the domain's clock read at that moment.
+    resolution_ns: int = 1
+    #: From the first to the last thing known of the process, on the clock of its events.
+    start_ns: int = 0
+    end_ns: int = 0
+    #: The stretches that the user chose, on that clock; the merge hides MPI calls outside them.
+    windows: list[tuple[int, int]] | None = None
+
+
+def unix_span_ns(process: Process) -> tuple[int, int]:
+    """Its start and end by its host's wall clock, before any alignment."""
+    return process.start_ns + process.wall_offset_ns, process.end_ns + process.wall_offset_ns
+
+
+def clock_domains(processes: list[Process]) -> list[int]:
+    """For each process, the number of its clock, counting from 0 in order of first use."""
+    numbers: dict[str | int, int] = {}
+    return [
+        numbers.setdefault(it.clock_domain or at, len(numbers)) for at, it in enumerate(processes)
+    ]
+
+
+class Gpu(Struct, frozen=True, kw_only=True):
+    host: str | None = None
+    uuid: str | None = None
+    #: As a process numbered it; two processes may each call a different GPU 0.
+    number: int | None = None
+    name: str | None = None
+
+
+class Track(Struct, frozen=True, kw_only=True):
+    """A host thread, or (if `gpu` is set) one process's stream on one GPU."""
+
+    process: Index = 0
+    thread: int | None = None
+    gpu: Index | None = None
+    context: int | None = None
+    stream: int | None = None
+
+
+class Shape(Struct, frozen=True, kw_only=True):
+    """How a kernel was launched."""
+
+    grid: tuple[int, int, int] | None = None
+    block: tuple[int, int, int] | None = None
+    registers: int | None = None
+    #: Static and dynamic together; some sources record only this.
+    shared_bytes: int | None = None
+    static_shared_bytes: int | None = None
+    dynamic_shared_bytes: int | None = None
+    #: From 0 to 1, and hardware counters by name, where an imported trace has them.
+    occupancy: float | None = None
+    counters: tuple[tuple[str, float], ...] = ()
+    #: The process group of an NCCL kernel.
+    group: str | None = None
+
+
+class Communicator(Struct, frozen=True, kw_only=True):
+    #: The same in every member, though each computes it alone.
+    id: str
+    #: World ranks as runs of (first, count, stride); both groups of an intercommunicator.
+    members: tuple[tuple[int, Size, int], ...]
+
+    @property
+    def size(self) -> int:
+        return sum(count for _, count, _ in self.members)
+
+
+class Definitions(Struct, kw_only=True):
+    """The lists that events refer to by position."""
+
+    names: list[str] = []
+    tracks: list[Track] = []
+    gpus: list[Gpu] = []
+    shapes: list[Shape] = []
+    communicators: list[Communicator] = []
+
+
+class Clock(Struct, kw_only=True):
+    """How a process's times were brought onto the clock of the lowest rank."""
+
+    #: Added to its times at the run's start.
+    offset_ns: int
+    drift_ppm: float | None
+    #: The truth is within this of every corrected time; None if nothing proves a bound.
+    bound_ns: int | None
+    method: Literal["reference", "same clock", "messages", "wall clock"]
+    #: An estimate of the error, where ranks leaving collectives together suggest less than that.
+    likely_ns: int | None = None
+    #: Why there is no bound.
+    reason: str | None = None
+    #: The most that its GPU work was moved to lie between launch and synchronise.
+    gpu_shift_ns: int = 0
+    #: For the first process of a clock: other clocks' first processes, each with a bound between
+    #: the two that is tighter than the sum of their own.
+    pair_bounds_ns: dict[int, int] = {}
+
+
+class Notice(Struct, frozen=True):
+    """A sentence for the terminal and the page. A warning means that the picture is not whole."""
+
+    level: Literal["warning", "note"]
+    text: str
+
+
+class Run(Struct, kw_only=True):
+    """The facts of a merged trace as a whole."""
+
+    #: Merged times count from 0, which is this moment by the lowest rank's wall clock.
+    start_unix_ns: int
+    duration_ns: int
+    command: list[str]
+    hosts: list[str]
+    #: Ranks that are in the trace, and ranks that the job had.
+    ranks: int
+    world_size: int | None
+    events: int
+    #: None where MPI was not recorded.
+    sends: int | None
+    receives: int | None
+    messages: int | None
+    collectives: int | None
+    #: The widest bound of any clock, or None if one has none; and that as a sentence.
+    clock_bound_ns: int | None
+    clock_text: str
+    complete: bool
+    notices: list[Notice]
+    #: Tells whether the inputs have changed since the merge.
+    fingerprint: str
+
+
+@dataclass
+class Recording:
+    """One process as a reader found it."""
+
+    path: Path
+    process: Process
+    definitions: Definitions
+    #: Yields the recorded events in start order, a piece at a time; may be called again.
+    pieces: Callable[[], Iterator[Table]]

@@ -1,0 +1,1 @@
+"""What the readers of other profilers' formats build their recordings with."""

@@ -1,0 +1,1 @@
+"""CUPTI's records in SQLite, as nvprof and Nsight Systems store them."""

@@ -1,0 +1,1 @@
+"""Finds the files of one run, and gives each process its rank."""

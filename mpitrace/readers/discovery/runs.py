@@ -1,0 +1,124 @@
+"""Tells apart the runs that share a directory."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from mpitrace.errors import MpitraceError
+from mpitrace.model.metadata import Notice, Recording, unix_span_ns
+from mpitrace.readers.discovery.ranks import RankOf, give_ranks, settle_conflicts, take_chosen
+from mpitrace.text.units import counted
+
+#: Ranks that never overlap in time may still be one run: a short program, or clocks that differ.
+SAME_RUN_GAP_NS = 10 * 10**9
+
+
+@dataclass
+class FoundRun:
+    start_ns: int
+    end_ns: int
+    recordings: list[Recording] = field(default_factory=list)
+    ranks: set[int | None] = field(default_factory=set)
+
+    def absorb(self, other: "FoundRun") -> None:
+        self.end_ns = max(self.end_ns, other.end_ns)
+        self.recordings += other.recordings
+        self.ranks |= other.ranks
+
+    def __str__(self) -> str:
+        started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.start_ns // 10**9))
+        return f"{counted(len(self.ranks), 'rank')}, started {started}"
+
+
+def choose_run(
+    recordings: list[Recording], number: int | None, rank_of: RankOf
+) -> tuple[list[Recording], list[Notice], int]:
+    """The run with this number, counting from 1 for the oldest, or the newest; and how many."""
+    overridden = set(map(id, take_chosen(recordings, rank_of)))
+    stating = [it for it in recordings if it.process.rank is not None and id(it) not in overridden]
+    notices = settle_conflicts(stating, {it.process.rank for it in recordings})
+    runs = _runs(stating)
+    runs = runs or [FoundRun(0, 0)]
+    if number is not None and not 1 <= number <= len(runs):
+        raise MpitraceError(f"there is no run {number}, only {counted(len(runs), 'run')}")
+    number = number or len(runs)
+    chosen = runs[number - 1]
+    other_files = {it.path for it in stating} - {it.path for it in chosen.recordings}
+    members = chosen.recordings + [
+        it
+        for it in recordings
+        if id(it) in overridden or (it.process.rank is None and it.path not in other_files)
+    ]
+    notices += give_ranks(members)
+    _start_undated_with_the_rest(members)
+    if len(runs) > 1:
+        others = [f"--run {at} ({run})" for at, run in enumerate(runs, 1) if at != number]
+        text = f"found {len(runs)} runs; this is run {number} ({chosen}). "
+        notices.append(Notice("note", text + f"For another, add {' or '.join(others[-3:])}"))
+    return members, notices, len(runs)
+
+
+def _start_undated_with_the_rest(recordings: list[Recording]) -> None:
+    """An imported process without start times, or without events, would else lie in 1970."""
+    dated, undated = [], []
+    for recording in recordings:
+        process = recording.process
+        if process.timed and (process.token or recording.definitions.names):
+            dated.append(unix_span_ns(process)[0])
+        else:
+            undated.append(process)
+    for process in undated if dated else ():
+        process.wall_offset_ns = min(dated) - process.start_ns
+
+
+def _runs(recordings: list[Recording]) -> list[FoundRun]:
+    by_job: dict[tuple[str | None, int | None], list[FoundRun]] = defaultdict(list)
+    for recording in recordings:
+        process = recording.process
+        start, end = unix_span_ns(process)
+        ranks = {process.rank} if process.role == "rank" else set()
+        by_job[process.job, process.world_size].append(FoundRun(start, end, [recording], ranks))
+    runs = []
+    for (job, world_size), parts in by_job.items():
+        parts.sort(key=lambda part: part.start_ns)
+        runs += _join_neighbours(_join_overlapping(parts), job is not None, world_size)
+    return sorted(runs, key=lambda run: run.start_ns)
+
+
+def _join_overlapping(parts: list[FoundRun]) -> list[FoundRun]:
+    runs: list[FoundRun] = []
+    for part in parts:
+        for run in runs[-8:]:  # Several jobs may write to one directory at once.
+            if part.start_ns <= run.end_ns and run.ranks.isdisjoint(part.ranks):
+                run.absorb(part)
+                break
+        else:
+            runs.append(part)
+    return runs
+
+
+def _join_neighbours(parts: list[FoundRun], named: bool, world_size: int | None) -> list[FoundRun]:
+    """Joins parts that follow each other without repeating a rank, if they can be one run."""
+    runs: list[FoundRun] = []
+    for series in _series(parts):
+        whole = sum(len(part.ranks) for part in series) == world_size
+        foreign = series[0].recordings[0].process.token is None
+        runs.append(series[0])
+        for part in series[1:]:
+            if named or whole or foreign or part.start_ns - runs[-1].end_ns < SAME_RUN_GAP_NS:
+                runs[-1].absorb(part)
+            else:
+                runs.append(part)
+    return runs
+
+
+def _series(parts: list[FoundRun]) -> list[list[FoundRun]]:
+    series: list[list[FoundRun]] = []
+    seen: set[int | None] = set()
+    for part in parts:
+        if not series or not seen.isdisjoint(part.ranks):
+            series.append([])
+            seen = set()
+        series[-1].append(part)
+        seen |= part.ranks
+    return series

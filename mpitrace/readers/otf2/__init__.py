@@ -1,0 +1,1 @@
+"""OTF2 archives, from Score-P and EZTrace."""

@@ -1,0 +1,206 @@
+"""Reads a spool in place: what one wrapper's processes have recorded so far."""
+
+import copy
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from mpitrace.errors import MpitraceError
+from mpitrace.model.layout import Loss
+from mpitrace.model.metadata import Definitions, Process, Rank, Recording, Size, Source
+from mpitrace.readers.spool.filters import Choice, windows_of
+from mpitrace.readers.spool.journal import Journal, read_journal
+from mpitrace.readers.spool.records import RecordFile, SpoolEvents
+from mpitrace.readers.spool.samples import adopt_samples
+from mpitrace.text.units import format_ns
+
+
+class Launch(Struct):
+    """The first line of launch.json, written before the program starts."""
+
+    command: list[str]
+    rank: Rank
+    world_size: Size | None
+    job: str | None
+    host: str
+    token: str
+    #: Why the driver was not asked to load the recorder.
+    cuda_notes: list[str]
+    settings: dict[str, str]
+    unix_ns: int
+    notes: list[str] = []
+    #: Why the spool is not on the node, as it should have been.
+    spool_note: str | None = None
+    #: Why the recorder may not have reached the program.
+    obstacle: str | None = None
+    options: dict[str, str] = {}
+    #: The time window, on CLOCK_MONOTONIC_RAW.
+    window_ns: tuple[int, int] | None = None
+
+
+class Ending(Struct):
+    """The second line, if the wrapper saw the program end."""
+
+    pid: int
+    exit_status: int
+    unix_ns: int
+
+
+def is_spool(path: Path) -> bool:
+    return path.suffix == ".spool" and path.is_dir()
+
+
+def read_spool(spool: Path) -> list[Recording]:
+    """One recording for each process that recorded anything; an empty one if none did."""
+    try:
+        lines = (spool / "launch.json").read_bytes().split(b"\n")[:-1]
+        launch = msgspec.json.decode(lines[0] if lines else b"", type=Launch)
+        ending = msgspec.json.decode(lines[1], type=Ending) if len(lines) > 1 else None
+        alive_unix_ns = ending.unix_ns if ending else (spool / "launch.json").stat().st_mtime_ns
+        opened = (_open_process(path, launch.host) for path in sorted(spool.glob("*.journal")))
+        found = sorted(filter(None, opened), key=lambda it: it.journal.process.unix_ns)
+        if not found:
+            return [_empty_recording(spool, launch, ending, alive_unix_ns)]
+        # The rank is whichever descendant started MPI; else the program, or the first to record.
+        ranks = [it for it in found if it.journal.mpi] or [
+            min(found, key=lambda it: not ending or it.journal.process.pid != ending.pid)
+        ]
+        recordings = []
+        for spooled in found:
+            process = _launched_process(launch, ending)
+            is_rank = any(spooled is rank for rank in ranks)
+            if mpi := (spooled if is_rank else ranks[0]).journal.mpi:
+                process.rank, process.world_size = mpi.rank, mpi.size
+                if is_rank and mpi.size == 1 < (launch.world_size or 1):
+                    process.notes.append(
+                        f"the launcher started {launch.world_size} ranks, but each ran alone; use "
+                        "this MPI's own mpirun, or the `srun --mpi` that suits it"
+                    )
+            if not is_rank:
+                process.role, process.command = "child", [spooled.journal.process.program]
+                process.exit_status = None
+            sampled = spooled is ranks[0]
+            recordings.append(_read_process(spooled, process, launch, alive_unix_ns, sampled))
+    except (OSError, msgspec.MsgspecError, re.error) as error:
+        raise MpitraceError(f"{spool} is damaged or cut short ({error})") from error
+    return recordings
+
+
+def _launched_process(launch: Launch, ending: Ending | None) -> Process:
+    wanted = launch.options.get("sources", "mpi,cuda")
+    sources: list[Source] = ["mpi"] if launch.cuda_notes else ["mpi", "cuda"]
+    return Process(
+        rank=launch.rank,
+        world_size=launch.world_size,
+        token=launch.token,
+        host=launch.host,
+        pid=ending.pid if ending else None,
+        command=launch.command,
+        exit_status=ending.exit_status if ending else None,
+        complete=ending is not None and ending.exit_status >= 0,
+        notes=[*launch.cuda_notes, *launch.notes, *filter(None, [launch.spool_note])],
+        sources=[source for source in sources if source in wanted],
+        settings=launch.settings | {f"--{name}": text for name, text in launch.options.items()},
+        job=launch.job,
+    )
+
+
+def _empty_recording(
+    spool: Path, launch: Launch, ending: Ending | None, alive_unix_ns: int
+) -> Recording:
+    process = _launched_process(launch, ending)
+    process.start_ns, process.end_ns = launch.unix_ns, max(alive_unix_ns, launch.unix_ns)
+    if any(spool.glob("*.losses")):
+        process.complete = False
+        process.notes.append("recording stopped at once: the spool could not be written")
+    elif launch.obstacle:
+        process.complete, process.sources = False, []
+        process.notes.append(f"nothing was recorded: {launch.obstacle}")
+    elif process.exit_status == 0 and "sources" not in launch.options:
+        process.notes.append(
+            "no call to MPI, CUDA or NVTX was seen; if a script clears the environment, enters a "
+            "container or starts a static program, put `mpitrace` in it, right before the program"
+        )
+    return Recording(spool, process, Definitions(), lambda: iter(()))
+
+
+class _Spooled(NamedTuple):
+    path: Path
+    files: list[RecordFile]
+    journal: Journal
+
+
+def _open_process(path: Path, host: str) -> _Spooled | None:
+    # Records first: the journal of a running program then defines all that they refer to.
+    files = [RecordFile(records) for records in sorted(path.parent.glob(f"{path.stem}.*.records"))]
+    journal = read_journal(path, host)
+    return _Spooled(path, files, journal) if journal else None
+
+
+def _read_process(
+    spooled: _Spooled, process: Process, launch: Launch, alive_unix_ns: int, sampled: bool
+) -> Recording:
+    path, files, journal = spooled
+    facts, definitions = journal.process, journal.definitions
+    process.token, process.pid = path.stem, facts.pid
+    process.notes += [*filter(None, [launch.obstacle]), *journal.notes]
+    process.settings |= journal.settings
+    process.clock_domain = f"{launch.host} {facts.boot_id} {facts.time_namespace}"
+    process.wall_offset_ns = facts.unix_ns - facts.monotonic_ns
+    process.windows = windows_of(launch.window_ns, journal.captures)
+
+    defined = copy.deepcopy(definitions) if any(path.parent.glob("*.nvml")) else definitions
+    samples = adopt_samples(path.parent, process, definitions) if sampled else []
+    choice = Choice(launch.options, definitions.names, process.windows)
+    alive_ns = alive_unix_ns - process.wall_offset_ns
+    events = SpoolEvents(files, samples, defined, bool(facts.tsc), alive_ns, choice)
+    process.resolution_ns = events.counter.resolution_ns
+    process.start_ns = events.blocks[0].earliest_ns if events.blocks else facts.monotonic_ns
+    process.end_ns = max(events.end_ns or 0, process.start_ns)
+    counters = np.fromfile(path.with_suffix(".losses"), "<u8").tolist()
+    events.lost.update(dict(zip(Loss, counters, strict=False)))
+    process.lost = {cause.name.lower(): count for cause, count in events.lost.items() if count}
+    for clock in events.cupti.values():
+        process.notes += [
+            f"the wall clock was stepped by {format_ns(step)}, so GPU times near that moment may "
+            "be off"
+            for step in clock.steps_ns
+        ]
+    process.settings |= {f"{kind}s left out": str(n) for kind, n in events.left_out.items()}
+    if events.left_out["kernel"]:
+        process.notes.append("kernels were left out by name, so their time counts as idle")
+    if launch.options.get("capture") == "profiler" and not journal.captures and sampled:
+        process.notes.append("no GPU work was captured: cudaProfilerStart was never seen")
+    _judge_completeness(process, journal, events.has_mpi)
+    # A rank that hangs outside MPI lives on after its last event.
+    if process.role == "rank" and not process.complete:
+        process.end_ns = max(process.end_ns, alive_ns)
+    return Recording(path.parent, process, definitions, events.pieces)
+
+
+def _judge_completeness(process: Process, journal: Journal, made_mpi_calls: bool) -> None:
+    if journal.cuda:
+        process.settings["cuda"] = "started"
+        if not journal.cuda.recording:
+            process.sources = [source for source in process.sources if source != "cuda"]
+        elif not journal.cuda_ended:
+            process.complete = False
+            process.notes.append("GPU work that CUPTI had not yet handed over is missing")
+    if journal.cuda_released_ns is not None:
+        process.complete = False
+        after = f"{max(journal.cuda_released_ns - process.start_ns, 0) / 1e9:.0f} s"
+        process.notes.append(
+            f"GPU work ends about {after} into the run, where the program started torch.profiler; "
+            "CUPTI serves only one profiler"
+        )
+    names = journal.definitions.names
+    calls = {name for name in names if name.startswith("MPI_")} if made_mpi_calls else set()
+    if calls and calls.isdisjoint(("MPI_Init", "MPI_Init_thread", "MPI_Session_init")):
+        process.complete = False
+        process.notes.append("MPI_Init was not seen; another MPI tool may be hiding calls from us")
+    if process.lost or (journal.mpi and not journal.mpi_ended):
+        process.complete = False

@@ -1,0 +1,1 @@
+"""Limits a report to some ranks, a time window or a stage."""

@@ -1,0 +1,1 @@
+"""Figures, names and tables as people read and write them."""

@@ -1,0 +1,1 @@
+"""Which lane, and which row in it, each event is drawn in."""

@@ -1,0 +1,55 @@
+"""The bins of time that the overview has for each process and shared GPU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import ABSENT
+from mpitrace.selection.rows import Scope
+from mpitrace.viz.overview.levels import base_bins_for, finest_bins
+from mpitrace.viz.overview.strips import Period
+
+#: The finest overview has at most one bin per this many events of a track.
+EVENTS_PER_BIN = 8
+#: Over all tracks of one process, whose overview is held whole.
+MAX_PROCESS_BINS = 1 << 21
+#: Of the size limit, for each bin of each track; this leaves most of the room to exact events.
+LIMIT_BYTES_PER_BIN = 16
+#: Over all shared GPUs.
+MAX_SHARED_BINS = 1 << 19
+#: A process with more tracks than this counts as several where the coarsest bins are chosen.
+USUAL_TRACKS = 4
+
+
+@dataclass(frozen=True)
+class Grid:
+    period: Period
+    base_bins: int
+    #: For each process, the bins of its finest overview.
+    bins: list[int]
+    #: The GPUs that several processes use, and the bins of their overlap.
+    shared_gpus: Integers
+    shared_bins: int
+    gpu_of_track: Integers
+
+    @classmethod
+    def choose(cls, scope: Scope, max_bytes: int) -> "Grid":
+        merged, tracks = scope.merged, scope.merged.definitions.tracks
+        gpus = np.array([ABSENT if it.gpu is None else it.gpu for it in tracks], np.int64)
+        owners = np.array([it.process for it in tracks], np.int64)
+        shown, processes = scope.processes[owners], len(scope.processes)
+        base = base_bins_for(max(int(scope.processes.sum()), int(shown.sum()) // USUAL_TRACKS))
+
+        track_counts = np.maximum(np.bincount(owners, minlength=processes), 1)
+        window_share = scope.span_ns / max(merged.run.duration_ns, 1)
+        events = np.diff(merged.offsets("events")) * scope.processes * window_share
+        wanted = np.minimum(events / EVENTS_PER_BIN, MAX_PROCESS_BINS)
+        wanted *= min(max_bytes / LIMIT_BYTES_PER_BIN / max(wanted.sum(), 1), 1)
+        bins = [finest_bins(base, most) for most in (wanted // track_counts).tolist()]
+
+        users = np.unique((gpus * processes + owners)[shown & (gpus != ABSENT)])
+        shared = np.flatnonzero(np.bincount(users // processes) > 1)
+        shared_bins = finest_bins(base, min(max(bins), MAX_SHARED_BINS // max(len(shared), 1)))
+        period = Period(scope.start_ns, scope.end_ns)
+        return cls(period, base, bins, shared, shared_bins, gpus)

@@ -1,0 +1,59 @@
+// What lies under the pointer.
+
+import { KIND_SLOTS, Role } from "../constants.js";
+import { Coverage } from "../data/coverage.js";
+import { candidates, eventAt } from "../data/decode.js";
+import { depthField } from "../draw/frame.js";
+import { ROW_PADDING } from "../draw/rows.js";
+
+/** @import { Frame } from "../draw/frame.js" */
+/** @import { Overview } from "../data/overview.js" */
+
+/** How far the pointer may miss an event, in pixels. */
+const TOLERANCE = 3;
+
+/** @param {PlacedRow} placed @param {number} y */
+function depthAt({ row, y: top }, y) {
+  return Math.min(Math.max(Math.floor((y - top - ROW_PADDING) / row.pitch), 0), row.depths - 1);
+}
+
+/** The events at a point: one, or on a shared GPU's row one of each rank that runs there.
+ * @param {Frame} frame @param {number} x @param {number} y @returns {TraceEvent[]} */
+export function eventsAt(frame, x, y) {
+  const placed = frame.rowAt(y);
+  if (!placed) return [];
+  const time = frame.time(x);
+  const reach = TOLERANCE * frame.pixelNs;
+  const found = placed.row.lanes.flatMap((lane) => {
+    let nearest = null;
+    for (const block of frame.exact.get(lane.process) ?? []) {
+      const depths = block.fields[depthField(lane)];
+      for (const i of candidates(block, lane.id, [time - reach, time + reach])) {
+        if (placed.row.type !== "shared" && depths[i] !== depthAt(placed, y)) continue;
+        const distance = Math.max(block.start[i] - time, time - block.end[i], 0);
+        if (distance <= (nearest?.distance ?? reach)) nearest = { block, i, distance };
+      }
+    }
+    return nearest ?? [];
+  });
+  const least = Math.min(...found.map(({ distance }) => distance));
+  return found
+    .filter(({ distance }) => distance === least)
+    .map(({ block, i }) => eventAt(block, i));
+}
+
+/** What the overview says of a point, for each lane there that is busy and is not drawn exactly.
+ * @param {Frame} frame @param {Overview} overview @param {number} x @param {number} y */
+export function busyAt(frame, overview, x, y) {
+  const placed = frame.rowAt(y);
+  return (placed?.row.lanes ?? []).flatMap((lane) => {
+    const strip = placed && lane.role === Role.RANGE ? depthAt(placed, y) : 0;
+    if (frame.exact.has(lane.process) || strip >= lane.strips) return [];
+    const pixel = new Coverage(1);
+    overview.cover(pixel, lane, strip, [frame.time(x), frame.time(x + 1)]);
+    const name = Math.floor(pixel.content[0] / KIND_SLOTS);
+    return pixel.busy[0] > 0
+      ? [{ process: lane.process, share: Math.min(pixel.busy[0], 1), name }]
+      : [];
+  });
+}

@@ -1,0 +1,78 @@
+// Draws figures with plotly, which is evaluated only once a chart is on the screen.
+
+import { readElement } from "../data/payload.js";
+import { hint, make } from "../dom.js";
+import { currentTheme } from "../draw/palette.js";
+
+const IDLE_WAIT_MS = 300;
+
+/** @type {Promise<unknown> | undefined} */
+let plotlyReady;
+
+async function evaluatePlotly() {
+  await new Promise((resolve) => {
+    // A busy machine may never give the page an idle moment.
+    setTimeout(resolve, IDLE_WAIT_MS);
+    globalThis.requestIdleCallback?.(resolve);
+  });
+  // From a URL the browser can compile it off the main thread.
+  const src = URL.createObjectURL(
+    new Blob([await readElement("plotly")], { type: "text/javascript;charset=utf-8" }),
+  );
+  await new Promise((onload, onerror) =>
+    document.head.append(make("script", { src, onload, onerror })),
+  );
+  URL.revokeObjectURL(src);
+}
+
+/** A place for a figure, which is made when it first comes into sight and follows the panel's width.
+ * @param {() => Figure | null | Promise<Figure | null>} makeFigure */
+export function chart(makeFigure) {
+  const plot = make("div", { className: "chart" }, hint("Drawing…"));
+  /** @type {Promise<Figure | null> | undefined} */
+  let made;
+  const observer = new ResizeObserver(async () => {
+    if (!plot.clientWidth) return;
+    made ??= Promise.resolve(makeFigure());
+    const figure = await made;
+    if (!figure) return plot.replaceChildren(hint("Nothing to show."));
+    plotlyReady ??= evaluatePlotly();
+    await plotlyReady;
+    if (!plot.clientWidth) return;
+    plot.querySelector(":scope > .hint")?.remove();
+    await Plotly.react(plot, figure.data, layout(figure, plot.clientWidth), {
+      displayModeBar: false,
+      showTips: false,
+    });
+  });
+  observer.observe(plot);
+  return plot;
+}
+
+/** Replaces a container's content, and lets plotly free the charts that were in it.
+ * @param {HTMLElement} container @param {Node[]} content */
+export function replaceCharts(container, content) {
+  for (const plot of container.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
+  container.replaceChildren(...content);
+}
+
+/** @param {Figure} figure @param {number} width */
+function layout({ layout: own, height }, width) {
+  const theme = currentTheme();
+  const axis = { gridcolor: theme.grid, zerolinecolor: theme.line, automargin: true };
+  return {
+    width,
+    height,
+    margin: { l: 4, r: 12, t: 4, b: 4 },
+    paper_bgcolor: theme.surface,
+    plot_bgcolor: theme.surface,
+    font: { family: theme.font, size: 11, color: theme.muted },
+    hoverlabel: { bgcolor: theme.surface, bordercolor: theme.line, font: { color: theme.text } },
+    showlegend: false,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    bargap: 0.25,
+    ...own,
+    xaxis: { ...axis, ...Object(own.xaxis) },
+    yaxis: { ...axis, ...Object(own.yaxis) },
+  };
+}

@@ -1,0 +1,77 @@
+// An event's fields, in words.
+
+import { ABSENT, Direction, Flag, KIND_TITLES, Kind, Operation } from "../constants.js";
+import { bytes, count, counted, exact, share } from "../format.js";
+
+/** @import { Trace } from "../data/trace.js" */
+
+const FLAG_TEXTS = {
+  UNFINISHED: "had not returned when the record ends",
+  NONBLOCKING: "non-blocking",
+  CANCELLED: "cancelled",
+  WILDCARD: "any source or tag",
+  PAGEABLE: "pageable memory",
+  PINNED: "pinned memory",
+  MANAGED: "managed memory",
+};
+const PEER_TITLES = {
+  [Operation.SEND]: "To",
+  [Operation.RECEIVE]: "From",
+  [Operation.PROBE]: "From",
+  [Operation.ONE_TO_ALL]: "Root",
+  [Operation.ALL_TO_ONE]: "Root",
+};
+
+/** @param {number | null | undefined} size */
+function sizeText(size) {
+  if (size === null || size === undefined || size === ABSENT) return null;
+  return size < 1000 ? bytes(size) : `${bytes(size)} (${count(size)} B)`;
+}
+
+/** @param {Trace} trace @param {Appendix | null} appendix @param {TraceEvent} event
+ * @returns {[string, string | null | false | undefined][]} */
+export function describe(trace, appendix, event) {
+  const { kind, variant, detail, peer, tag } = event;
+  const { gpu, stream, thread } = trace.manifest.tracks[event.track];
+  const length = event.end - event.start;
+  const isMpi = kind === Kind.MPI || kind === Kind.MPI_PART;
+  const isCopy = kind === Kind.COPY;
+  const shape = kind === Kind.KERNEL ? appendix?.shapes[detail] : undefined;
+  const members = isMpi ? appendix?.communicator_sizes[detail] : undefined;
+  const flags = Object.entries(FLAG_TEXTS).filter(([flag]) => event.flags & Flag[flag]);
+  const isSplit = (shape?.static_shared_bytes ?? shape?.dynamic_shared_bytes ?? null) !== null;
+  return [
+    [KIND_TITLES[isMpi ? Kind.MPI : kind], trace.processTitle(event.process)],
+    ["Duration", exact(length)],
+    ["Start", exact(event.start)],
+    ["GPU", gpu !== null && trace.manifest.gpus[gpu]],
+    ["Stream", stream?.toString()],
+    ["Thread", thread?.toString()],
+    [
+      "Direction",
+      isCopy &&
+        variant !== Direction.UNKNOWN &&
+        Object.keys(Direction).find((name) => Direction[name] === variant),
+    ],
+    [PEER_TITLES[variant] ?? "Peer", isMpi && peer >= 0 && `Rank ${peer}`],
+    ["Tag", isMpi && tag >= 0 && String(tag)],
+    ["Size", sizeText(event.bytes)],
+    [
+      "Bandwidth",
+      isCopy && event.bytes > 0 && length > 0 && `${bytes((event.bytes / length) * 1e9)}/s`,
+    ],
+    ["Communicator", members !== undefined && `#${detail}, ${counted(members, "rank")}`],
+    ["Calls", event.count > 1 && `${count(event.count)} polls in a row that found nothing`],
+    ["Grid", shape?.grid?.join(" × ")],
+    ["Block", shape?.block?.join(" × ")],
+    ["Registers", shape?.registers?.toString()],
+    ["Shared memory", !isSplit && sizeText(shape?.shared_bytes)],
+    ["Static shared", sizeText(shape?.static_shared_bytes)],
+    ["Dynamic shared", sizeText(shape?.dynamic_shared_bytes)],
+    ["Occupancy", typeof shape?.occupancy === "number" && share(shape.occupancy)],
+    ...(shape?.counters ?? []).map(
+      ([counter, value]) => /** @type {[string, string]} */ ([counter, count(value)]),
+    ),
+    ["Note", flags.map(([, text]) => text).join("; ")],
+  ];
+}

@@ -1,0 +1,1 @@
+"""How data is packed into the page."""

@@ -1,0 +1,1 @@
+"""Divides the work of a page among workers."""

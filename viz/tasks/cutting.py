@@ -1,0 +1,111 @@
+"""Cuts a trace's tables into parts, one for each task, and reads a part.
+
+Where an event lies in its lane depends on all before it, so one part has all of a process's
+events. The other tables are cut anywhere.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.columns.frames import Frame
+from mpitrace.selection.rows import START_FIELDS, Scope, cut, first_and_last_process, read_batch
+from mpitrace.store.merged_file import TableName
+from mpitrace.viz.payload.blocks import Cutoff
+
+PART_ROWS = 1 << 20
+#: Enough to outweigh the cost of calling numpy, and few enough to stay in the CPU's cache.
+BATCH_ROWS = 1 << 16
+POOL_ROWS = 4 * PART_ROWS
+#: A process costs about as much as this many of its events.
+PROCESS_ROWS = 2000
+_END_FIELDS = {
+    "messages": "receive_ns",
+    "collectives": "leave_ns",
+    "waits": "end_ns",
+    "critical_path": "end_ns",
+}
+#: What is still read beyond the cutoff, for the overview and the charts.
+_OVERVIEW_FIELDS: dict[TableName, tuple[str, ...]] = {
+    "events": ("start_ns", "duration_ns", "kind", "name", "track", "bytes", "variant", "flags"),
+    "messages": ("send_ns", "receive_ns", "receiver", "bytes"),
+    "waits": ("start_ns", "end_ns", "track", "kind"),
+}
+#: What exact blocks need besides.
+_EXACT_FIELDS: dict[TableName, tuple[str, ...]] = {
+    "events": ("link", "count", "peer", "tag", "detail"),
+    "messages": ("send_row", "send_done_row", "receive_row", "receive_done_row"),
+    "collectives": ("enter_ns", "leave_ns", "collective", "row", "done_row", "last_process"),
+    "waits": ("cause_track",),
+}
+
+
+class Part(NamedTuple):
+    table: TableName
+    rows: range
+
+
+def rows_in_scope(scope: Scope) -> list[Part]:
+    runs = [(table, rows) for table in START_FIELDS for rows in scope.row_runs(table)]
+    runs.append(("critical_path", range(scope.merged.rows("critical_path"))))
+    return [Part(table, rows) for table, rows in runs if rows]
+
+
+def is_worth_a_pool(scope: Scope) -> bool:
+    """Whether the work outweighs starting one."""
+    rows = sum(len(rows) for _, rows in rows_in_scope(scope))
+    return rows + PROCESS_ROWS * int(scope.processes.sum()) > POOL_ROWS
+
+
+def cut_into_parts(scope: Scope) -> list[Part]:
+    """Events come first: theirs are the longest tasks, and the others fill the gaps."""
+    parts: list[Part] = []
+    offsets = scope.merged.offsets("events")
+    work = (offsets + PROCESS_ROWS * np.arange(len(offsets))) // PART_ROWS
+    for run in scope.process_runs():
+        # A process that crosses a multiple of a part's size ends its part.
+        crossing = np.flatnonzero(np.diff(work[run.start : run.stop])) + run.start + 1
+        firsts = [run.start, *crossing.tolist()]
+        for processes in map(range, firsts, [*firsts[1:], run.stop]):
+            parts.append(Part("events", scope.rows_of("events", processes)))
+    for table, rows in rows_in_scope(scope):
+        if table != "events":
+            parts += [Part(table, it) for it in cut(rows, PART_ROWS)]
+    return parts
+
+
+#: Each batch, and whether it was read whole, for exact blocks.
+Batches = Iterator[tuple[Frame, bool]]
+
+
+def batches_of(part: Part, scope: Scope, cutoff: Cutoff) -> Batches:
+    """The rows that overlap the window."""
+    table, rows = part
+    if table == "critical_path":
+        for some in cut(rows, BATCH_ROWS):
+            path = scope.merged.frame(table, some.start, some.stop)
+            if len(path := path.compress(scope.overlaps(path["start_ns"], path["end_ns"]))):
+                yield path, cutoff.keeps(0, int(path["start_ns"][0]))
+        return
+
+    offsets = scope.merged.offsets(table)
+    last_process = last_start_ns = -1
+    for some in cut(rows, BATCH_ROWS):
+        low, high = first_and_last_process(offsets, some)
+        from_ns = last_start_ns if low == high == last_process else 0
+        is_exact = cutoff.keeps(low, from_ns)
+        fields = _OVERVIEW_FIELDS.get(table, ()) + _EXACT_FIELDS[table] * is_exact
+        if not fields or from_ns >= scope.before_ns:
+            continue
+        batch = read_batch(scope.merged, table, some, *fields)
+        last_process, last_start_ns = high, int(batch[START_FIELDS[table]][-1])
+        if table == "events" and is_exact:
+            firsts = offsets[low] if low == high else offsets.take(batch["process"])
+            batch["row"] = np.arange(some.start, some.stop) - firsts
+        if scope.is_window:
+            starts = batch[START_FIELDS[table]]
+            ends = starts + batch["duration_ns"] if table == "events" else batch[_END_FIELDS[table]]
+            batch = batch.compress(scope.overlaps(starts, ends))
+        if len(batch):
+            yield batch, is_exact

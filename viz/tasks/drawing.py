@@ -1,0 +1,113 @@
+"""Draws one part of a table, and gathers what the parts yield."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mpitrace.selection.rows import Scope
+from mpitrace.viz.detail import overlays
+from mpitrace.viz.detail.counters import Counters, Series
+from mpitrace.viz.detail.exact import Block, Detail
+from mpitrace.viz.detail.search_index import Sightings
+from mpitrace.viz.detail.transfers import CopySizes, Traffic
+from mpitrace.viz.layout.lanes import Lanes
+from mpitrace.viz.layout.placing import Placer
+from mpitrace.viz.overview.grid import Grid
+from mpitrace.viz.payload.blocks import BlockWriter, Stored
+from mpitrace.viz.tasks.cutting import Batches, Part, batches_of
+
+
+@dataclass
+class Drawn:
+    """What one task has drawn, or all of them."""
+
+    lanes: Lanes
+    traffic: Traffic
+    copy_sizes: CopySizes = field(default_factory=CopySizes)
+    sightings: Sightings = field(default_factory=Sightings)
+    counters: list[Series] = field(default_factory=list)
+    stored: list[Stored] = field(default_factory=list)
+    index: dict[str, list[Block]] = field(default_factory=dict)
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    #: By name, those of the page's elements that are finished.
+    elements: dict[str, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, scope: Scope, grid: Grid) -> "Drawn":
+        return cls(Lanes(grid.base_bins), Traffic(len(scope.processes)))
+
+    def extend(self, later: "Drawn") -> None:
+        self.lanes.extend(later.lanes)
+        self.traffic.extend(later.traffic)
+        self.copy_sizes.extend(later.copy_sizes)
+        self.sightings.extend(later.sightings)
+        self.counters += later.counters
+        self.stored += later.stored
+        self.columns |= later.columns
+        self.elements |= later.elements
+        for table, entries in later.index.items():
+            self.index.setdefault(table, []).extend(entries)
+
+
+def draw_part(scope: Scope, grid: Grid, blocks: BlockWriter, part: Part) -> Drawn:
+    detail, drawn = Detail(blocks), Drawn.blank(scope, grid)
+    drawn.stored, drawn.index, drawn.columns = blocks.stored, detail.index, detail.columns
+    batches = batches_of(part, scope, blocks.cutoff)
+    if part.table == "events":
+        _draw_events(batches, grid, blocks, detail, drawn)
+    elif part.table == "waits":
+        _draw_waits(batches, scope, grid, detail)
+    elif part.table == "critical_path":
+        _draw_path(batches, scope, grid, detail)
+    elif part.table == "collectives":
+        for members, _ in batches:
+            detail.add_members(members)
+    else:
+        for messages, is_exact in batches:
+            drawn.traffic.add(messages)
+            if is_exact:
+                detail.add_messages(messages)
+    return drawn
+
+
+def _draw_events(
+    batches: Batches, grid: Grid, blocks: BlockWriter, detail: Detail, drawn: Drawn
+) -> None:
+    placer, counters = Placer(grid), Counters(grid.period, len(grid.gpu_of_track), detail)
+
+    def finish_before(process: int) -> None:
+        drawn.lanes.add(placer.finish_before(process), blocks)
+        counters.finish_before(process)
+
+    for events, is_exact in batches:
+        placer.add(events)
+        drawn.copy_sizes.add(events)
+        counters.add(events)
+        if is_exact:
+            detail.add_events(events)
+            drawn.sightings.add(events)
+        finish_before(int(events["process"][-1]))
+    finish_before(len(grid.bins))
+    drawn.lanes.sharing = placer.instants.finish()
+    drawn.counters = counters.series
+
+
+def _draw_waits(batches: Batches, scope: Scope, grid: Grid, detail: Detail) -> None:
+    binned = overlays.BinnedWaits(grid.period, detail)
+    has_many = np.diff(scope.merged.offsets("waits")) > overlays.BINS
+    for waits, is_exact in batches:
+        if is_exact:
+            overlays.add_waits(waits, detail)
+        binned.add(waits, np.flatnonzero(has_many.take(waits["process"])))
+        binned.finish_before(int(waits["process"][-1]))
+    binned.finish_before(len(has_many))
+
+
+def _draw_path(batches: Batches, scope: Scope, grid: Grid, detail: Detail) -> None:
+    binned = overlays.BinnedPath(grid.period)
+    for path, is_exact in batches:
+        if is_exact:
+            overlays.add_path(path, detail)
+        binned.add(path)
+    if scope.merged.rows("critical_path") > overlays.BINS:
+        binned.finish(detail)
