@@ -20,7 +20,7 @@ from mpitrace.model.metadata import Communicator, Definitions, Gpu, Process, Rec
 from mpitrace.store.rank_file import write_rank_file
 
 EVENTS_PER_STEP = 10
-STEPS_PER_PIECE = 50_000
+STEPS_PER_BATCH = 50_000
 US = 1000
 #: Steps keep a fixed period, so that any rank's times follow from the step's number alone.
 STEP_NS, STRAGGLE_NS = 1000 * US, 400 * US
@@ -72,9 +72,9 @@ class Workload:
         late_ns = STRAGGLE_NS * (rank == self.straggler)
         return steps * STEP_NS + 560 * US + late_ns + _jitter(steps, rank, 0, 8 * US)
 
-    def _pieces(self, rank: int) -> Iterator[Table]:
-        for first in range(0, self.steps, STEPS_PER_PIECE):
-            yield self._events(rank, np.arange(first, min(first + STEPS_PER_PIECE, self.steps)))
+    def _batches(self, rank: int) -> Iterator[Table]:
+        for first in range(0, self.steps, STEPS_PER_BATCH):
+            yield self._events(rank, np.arange(first, min(first + STEPS_PER_BATCH, self.steps)))
 
     def _events(self, rank: int, steps: Integers) -> Table:
         left, right = (rank - 1) % self.ranks, (rank + 1) % self.ranks
@@ -164,7 +164,7 @@ class Workload:
             )
             path = directory / f"rank{rank:04d}.{host}.{rank:08x}.h5"
             write_rank_file(
-                Recording(path, process, definitions, partial(self._pieces, rank)), path
+                Recording(path, process, definitions, partial(self._batches, rank)), path
             )
         return directory
 

@@ -84,7 +84,7 @@ def layout(drawn: Drawn) -> Document:
         "lanes": drawn.lanes.lanes,
         "base_bins": drawn.lanes.overview.base_bins,
         "columns": drawn.columns,
-        "sightings": drawn.sightings.of_name,
+        "sightings": drawn.search_index.of_name,
     }
 
 

@@ -1,4 +1,4 @@
-"""Makes the parts of a page on all workers, in one pass over the trace."""
+"""Makes the tasks of a page on all workers, in one pass over the trace."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,13 +14,13 @@ from mpitrace.viz.overview.grid import Grid
 from mpitrace.viz.payload.blocks import BUFFER_BYTES, BlockWriter, Cutoff, block_file
 from mpitrace.viz.payload.packing import element, pack_bytes, pack_document
 from mpitrace.viz.redaction import Verbatim
-from mpitrace.viz.tasks.cutting import Part, cut_into_parts
-from mpitrace.viz.tasks.drawing import Drawn, draw_part
+from mpitrace.viz.tasks.cutting import DrawTask, cut_into_tasks
+from mpitrace.viz.tasks.drawing import Drawn, draw_task
 from mpitrace.viz.tasks.size_limit import foresee_cutoff
 
 
 @dataclass(frozen=True)
-class Plan:
+class PageSetup:
     """What all tasks share."""
 
     scope: Scope
@@ -39,29 +39,29 @@ class Plan:
 
 def draw(scope: Scope, censor: Verbatim, max_bytes: int, workers: Workers) -> tuple[Cutoff, Drawn]:
     """The blocks that it tells of lie in the workers' scratch directory."""
-    grid, parts = Grid.choose(scope, max_bytes), cut_into_parts(scope)
+    grid, tasks = Grid.choose(scope, max_bytes), cut_into_tasks(scope)
     cutoff = foresee_cutoff(scope, grid, max_bytes)
     # The last writer is for the blocks that are made here.
-    plan = Plan(scope, censor, grid, cutoff, workers.scratch, len(parts) + 1)
+    setup = PageSetup(scope, censor, grid, cutoff, workers.scratch, len(tasks) + 1)
     drawn = Drawn.blank(scope, grid)
-    for result in workers.map(Step.PAGE, _run, plan, [None, *enumerate(parts)]):
+    for result in workers.map(Step.PAGE, _run, setup, [None, *enumerate(tasks)]):
         drawn.extend(result)
-    with plan.block_writer(len(parts)) as blocks:
+    with setup.block_writer(len(tasks)) as blocks:
         drawn.lanes.add_overlap(blocks)
-    drawn.stored += blocks.stored
+    drawn.locations += blocks.locations
     return cutoff, drawn
 
 
-def _run(plan: Plan, task: tuple[int, Part] | None) -> Drawn:
-    """Draws a part of a table; or, given none, packs what depends on no table."""
-    if task:
-        number, part = task
-        with plan.block_writer(number) as blocks:
-            return draw_part(plan.scope, plan.grid, blocks, part)
-    drawn = Drawn.blank(plan.scope, plan.grid)
+def _run(setup: PageSetup, numbered: tuple[int, DrawTask] | None) -> Drawn:
+    """Draws a task of a table; or, given none, packs what depends on no table."""
+    if numbered:
+        number, task = numbered
+        with setup.block_writer(number) as blocks:
+            return draw_task(setup.scope, setup.grid, blocks, task)
+    drawn = Drawn.blank(setup.scope, setup.grid)
     packed = {
-        "manifest": pack_document(documents.manifest(plan.scope, plan.censor)),
-        "appendix": pack_document(documents.appendix(plan.scope.merged, plan.censor)),
+        "manifest": pack_document(documents.manifest(setup.scope, setup.censor)),
+        "appendix": pack_document(documents.appendix(setup.scope.merged, setup.censor)),
         "plotly": pack_bytes((files("plotly") / "package_data" / "plotly.min.js").read_bytes()),
     }
     drawn.elements = {name: element(name, text) for name, text in packed.items()}

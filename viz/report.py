@@ -98,7 +98,7 @@ class Timeline:
             bare_index = pack_document(drawn.lanes.overview.sheets) + pack_document(source)
             fixed = [*opening, *after_first_view, element("index", bare_index), _ENDING]
             room = max_bytes - sum(map(len, fixed)) - _INDEX_FRAME_BYTES
-            blocks = KeptBlocks(drawn.stored, cutoff, room)
+            blocks = KeptBlocks(drawn.locations, cutoff, room)
 
             page.writelines(opening)
             page.write(element("index", pack_document(documents.index(drawn, blocks, source))))

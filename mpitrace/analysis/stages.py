@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.aggregates import Figures, Measured
+from mpitrace.analysis.slices.aggregates import Aggregates, Partials
 from mpitrace.analysis.slices.edges import Slice
-from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.analysis.slices.selecting import check_stage, measure_range_names, select
 from mpitrace.analysis.slices.slicing import slice_trace
 from mpitrace.columns import intervals
@@ -25,28 +25,30 @@ class Located(NamedTuple):
 
 
 def locate(merged: MergedFile, selection: Selection, workers: Workers, events: bool) -> Located:
-    roster = Roster(merged)
-    selection.check(roster.ranks.tolist(), roster.run_ns)
-    slices = slice_trace(merged, roster, workers, holds=False).slices
-    chosen, figures, times = np.zeros(roster.offsets[-1] * events, np.bool_), Figures(), []
-    for measured, rows, rims in workers.map(
-        Step.SURVEY, _locate, (roster, selection, events), slices
+    run_index = RunIndex(merged)
+    selection.check(run_index.ranks.tolist(), run_index.run_ns)
+    slices = slice_trace(merged, run_index, workers, dependencies=False).slices
+    chosen, aggregates, times = np.zeros(run_index.offsets[-1] * events, np.bool_), Aggregates(), []
+    for partials, rows, rims in workers.map(
+        Step.SURVEY, _locate, (run_index, selection, events), slices
     ):
-        figures.add(measured)
+        aggregates.add(partials)
         chosen[rows] = True
         times += rims
-    check_stage(roster, selection.stage, figures)
+    check_stage(run_index, selection.stage, aggregates)
     return Located(chosen, (min(times), max(times)) if times else None)
 
 
 def _locate(
-    shared: tuple[Roster, Selection, bool], piece: Slice
-) -> tuple[Measured, Integers, list[int]]:
-    roster, selection, events = shared
-    a = Activity(roster, piece)
-    selected = select(a, selection)
-    work = a.work[selected.counted[a.work]]
-    window = np.array(selection.window_ns or (0, roster.run_ns))
-    times = intervals.union(selected.times, np.stack([a.start[work], a.end[work]]).clip(*window))
+    shared: tuple[RunIndex, Selection, bool], time_slice: Slice
+) -> tuple[Partials, Integers, list[int]]:
+    run_index, selection, events = shared
+    activity = Activity(run_index, time_slice)
+    selected = select(activity, selection)
+    work = activity.work[selected.counted[activity.work]]
+    window = np.array(selection.window_ns or (0, run_index.run_ns))
+    times = intervals.union(
+        selected.times, np.stack([activity.start[work], activity.end[work]]).clip(*window)
+    )
     rims = [int(times[0, 0]), int(times[1, -1])] if times.size else []
-    return measure_range_names(a), a.row[selected.counted & events], rims
+    return measure_range_names(activity), activity.row[selected.counted & events], rims

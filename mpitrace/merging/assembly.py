@@ -7,63 +7,63 @@ import numpy as np
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import a_row_of_each, group_ids, maxima
 from mpitrace.merging.clocks.alignment import Alignment
-from mpitrace.merging.index import Plan
+from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.match.matching import (
-    Bucket,
     Collectives,
     Faults,
+    Partition,
     match_collectives,
     match_messages,
 )
 from mpitrace.merging.notices import Tally
-from mpitrace.merging.scan.shard import GONE, ShelvedPiece
+from mpitrace.merging.scan.shard import GONE, SpilledBatch
 from mpitrace.model.events import MERGED_EVENT, Integers, Mask, end_ns, is_gpu_work
 from mpitrace.model.layout import ABSENT, Operation
-from mpitrace.parallel.batches import Span
-from mpitrace.parallel.spill import Scattered, Shelf, Stored
+from mpitrace.parallel.batches import Batch
+from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
 from mpitrace.store.chunks import packed
-from mpitrace.store.merged_file import Part
+from mpitrace.store.merged_file import PackedBatch
 
 EVENTS_PER_LANDMARK = 1024
 
 
 class Assembly(NamedTuple):
-    plan: Plan
+    merge_index: MergeIndex
     alignment: Alignment
-    #: Where, in merged.h5's events, each process and each piece begins.
+    #: Where, in merged.h5's events, each process and each batch begins.
     offsets: Integers
     first_rows: Integers
     #: By communicator, the number of its first collective.
     first_collectives: Integers
-    messages: Shelf
-    members: Shelf
+    messages: SpillFile
+    members: SpillFile
 
-    def file(self, shelf: Shelf, rows: Frame, process: str, row: str) -> Scattered:
-        """Under the piece that holds each row's event."""
+    def file(self, spill: SpillFile, rows: Frame, process: str, row: str) -> Partitioned:
+        """Under the batch that holds each row's event."""
         places = self.offsets[rows[process]] + rows[row]
-        return shelf.scatter(rows, np.searchsorted(self.first_rows, places, side="right") - 1)
+        return spill.partition(rows, np.searchsorted(self.first_rows, places, side="right") - 1)
 
 
 class Matched(NamedTuple):
     #: Messages and members.
-    filed: tuple[Scattered, Scattered]
+    partitioned: tuple[Partitioned, Partitioned]
     tally: Tally
 
 
-class WrittenPiece(NamedTuple):
-    part: Part
-    #: By process of the piece.
+class WrittenBatch(NamedTuple):
+    part: PackedBatch
+    #: By process of the batch.
     end_ns: Integers
     landmarks: Integers
 
 
-def merged_events(shared: Assembly, task: tuple[Span, ShelvedPiece, Stored]) -> WrittenPiece:
-    span, piece, links = task[0], task[1], task[2].read()
-    events = piece.events.read()
+def merged_events(shared: Assembly, task: tuple[Batch, SpilledBatch, SpilledRows]) -> WrittenBatch:
+    span, batch, links = task[0], task[1], task[2].read()
+    events = batch.events.read()
     events["link"] = np.full(len(events), ABSENT)
     events["link"][links["at"]] = links["link"]
     events = events.compress(~events["hidden"])
-    owners = shared.plan.process_of_track.take(events["track"])
+    owners = shared.merge_index.process_of_track.take(events["track"])
     whose = span.processes.start if len(span.processes) == 1 else owners
     starts = shared.alignment.apply(whose, events["start_ns"])
     if shared.alignment.drifts:
@@ -76,16 +76,18 @@ def merged_events(shared: Assembly, task: tuple[Span, ShelvedPiece, Stored]) -> 
     latest[counts > 0] = np.maximum.reduceat(end_ns(events), edges[:-1][counts > 0])
     # At random, since every nth event of a periodic run may be at one moment on all ranks.
     sample = np.random.default_rng(span.first).random(-(-len(starts) // EVENTS_PER_LANDMARK))
-    part = Part(packed(events, MERGED_EVENT, piece.first_row), span.processes, counts)
-    return WrittenPiece(part, latest, starts[(sample * len(starts)).astype(np.int64)])
+    part = PackedBatch(packed(events, MERGED_EVENT, batch.first_row), span.processes, counts)
+    return WrittenBatch(part, latest, starts[(sample * len(starts)).astype(np.int64)])
 
 
-def match_bucket(shared: tuple[Assembly, Faults], bucket: Bucket) -> tuple[Matched, Faults]:
+def match_partition(
+    shared: tuple[Assembly, Faults], partition: Partition
+) -> tuple[Matched, Faults]:
     assembly, known = shared
-    sends, receives, certain = match_messages(bucket, assembly.plan.ranks)
+    sends, receives, certain = match_messages(partition, assembly.merge_index.ranks)
     messages = _message_rows(sends, receives, assembly.alignment)
-    tolerance_ns = 2 * assembly.plan.resolution_ns.max()
-    collectives, faults = match_collectives(bucket, known)
+    tolerance_ns = 2 * assembly.merge_index.resolution_ns.max()
+    collectives, faults = match_collectives(partition, known)
     tally = Tally(
         messages=len(messages),
         uncertain=int(np.count_nonzero(~certain)),
@@ -93,18 +95,18 @@ def match_bucket(shared: tuple[Assembly, Faults], bucket: Bucket) -> tuple[Match
             ((messages["receive_ns"] < messages["send_ns"] - tolerance_ns) & certain).sum()
         ),
         collectives=collectives.total,
-        mismatched=len(bucket.members) - len(collectives.members),
+        mismatched=len(partition.members) - len(collectives.members),
     )
     # What crosses the edge of a window is left out.
     messages = messages.compress(_shown(sends) & _shown(receives))
     whole = np.ones(collectives.total, np.bool_)
     whole[collectives.ids[~_shown(collectives.members)]] = False
     members = _member_rows(collectives.compress(whole[collectives.ids]), assembly)
-    filed = (
+    partitioned = (
         assembly.file(assembly.messages, messages, "sender", "send_row"),
         assembly.file(assembly.members, members, "process", "row"),
     )
-    return Matched(filed, tally), faults
+    return Matched(partitioned, tally), faults
 
 
 def _shown(operations: Frame) -> Mask:
@@ -151,7 +153,7 @@ def _member_rows(collectives: Collectives, assembly: Assembly) -> Frame:
         order = np.argsort(moments[: len(ids)], kind="stable")
         awaited[early] = order[np.searchsorted(moments[order], moments[len(ids) :], "right") - 1]
     is_root = members["variant"] == int(Operation.ONE_TO_ALL)
-    is_root &= members["peer"] == assembly.plan.ranks[members["process"]]
+    is_root &= members["peer"] == assembly.merge_index.ranks[members["process"]]
     if is_root.any():
         roots = np.full(count, ABSENT)
         roots[ids[is_root]] = np.flatnonzero(is_root)

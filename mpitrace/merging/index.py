@@ -6,12 +6,12 @@ from mpitrace.columns.grouping import Numbering
 from mpitrace.model import calls as cuda_calls
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.metadata import Definitions, Recording, clock_domains
-from mpitrace.parallel.batches import lots_of, offsets_of
+from mpitrace.parallel.batches import offsets_of, shards_of
 
 UNKNOWN_GROUP = "all ranks"
 
 
-class Plan:
+class MergeIndex:
     """Arrays are by process unless their names say otherwise."""
 
     def __init__(self, recordings: list[Recording], rows: list[int], joined: Definitions) -> None:
@@ -29,13 +29,13 @@ class Plan:
 
         #: Where each process's recorded events begin, were they all in one table.
         self.offsets = offsets_of(rows)
-        self.lots = lots_of(self.offsets)
-        self.pieces = [piece for lot in self.lots for piece in lot]
-        sizes = [len(lot[0].processes) for lot in self.lots]
-        counts = np.array([len(lot) for lot in self.lots])
-        #: The first piece of each process's lot, and how many that has.
-        self.first_piece = np.repeat(offsets_of(counts)[:-1], sizes)
-        self.piece_count = np.repeat(counts, sizes)
+        self.shards = shards_of(self.offsets)
+        self.batches = [batch for shard in self.shards for batch in shard]
+        sizes = [len(shard[0].processes) for shard in self.shards]
+        counts = np.array([len(shard) for shard in self.shards])
+        #: The first batch of each process's shard, and how many that has.
+        self.first_batch = np.repeat(offsets_of(counts)[:-1], sizes)
+        self.batch_count = np.repeat(counts, sizes)
 
         groups: Numbering[str] = Numbering()
         by_shape = [*(it.group or UNKNOWN_GROUP for it in joined.shapes), UNKNOWN_GROUP]

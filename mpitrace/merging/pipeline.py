@@ -9,7 +9,7 @@ import numpy as np
 
 from mpitrace.analysis.pipeline import write_report
 from mpitrace.errors import MpitraceError
-from mpitrace.merging import notices
+from mpitrace.merging import notices as about
 from mpitrace.merging.assembly import Assembly, merged_events
 from mpitrace.merging.clocks.alignment import align
 from mpitrace.merging.pairing import Pairing
@@ -24,7 +24,7 @@ from mpitrace.readers.discovery.ranks import RankOf
 from mpitrace.status.job import about_unfinished_job
 from mpitrace.store import hdf5
 from mpitrace.store.by_process import Order, write_by_process
-from mpitrace.store.merged_file import Part, write_table
+from mpitrace.store.merged_file import PackedBatch, write_table
 
 
 def write_merged(
@@ -46,31 +46,31 @@ def write_merged(
                 f"{destination.parent}; merge each run by itself, or choose a directory with -o"
             )
         scanned = scan_all(inputs.recordings, workers)
-        told = [*map(left_out, scanned.left_out), *inputs.notices]
+        notices = [*map(left_out, scanned.left_out), *inputs.notices]
         with hdf5.create(destination, "mpitrace merged") as file:
-            _write_aligned(file, scanned, told, inputs_were, workers)
+            _write_aligned(file, scanned, notices, inputs_were, workers)
         del inputs, scanned
         write_report(destination, workers)
 
 
 def _write_aligned(
-    file: h5py.File, scanned: Scanned, told: list[Notice], inputs_were: str, workers: Workers
+    file: h5py.File, scanned: Scanned, notices: list[Notice], inputs_were: str, workers: Workers
 ) -> None:
-    scan, plan = scanned.scan, scanned.scan.plan
+    scan, merge_index = scanned.scan, scanned.scan.merge_index
     processes, pairing = scan.shown_processes(), Pairing(scan, scanned.linked, workers)
     alignment = align(processes, pairing.constraints())
-    shelves = workers.shelf(MESSAGE), workers.shelf(MEMBER)
+    spills = workers.spill(MESSAGE), workers.spill(MEMBER)
     places = scan.offsets, scan.first_rows, pairing.first_collectives
-    assembly = Assembly(plan, alignment, *places, *shelves)
+    assembly = Assembly(merge_index, alignment, *places, *spills)
     matched = pairing.match(assembly)
     last_ns = _write_events(file, scanned, assembly, workers)
     scan.clear()
-    for step, order, shelf, parts in (
+    for step, order, spill, parts in (
         (Step.WRITE_MESSAGES, Order("messages", "sender", "send_row"), assembly.messages, 0),
         (Step.WRITE_COLLECTIVES, Order("collectives", "process", "row"), assembly.members, 1),
     ):
-        rows = shelf.gather((it.filed[parts] for it in matched), len(plan.pieces))
-        write_by_process(file, workers, step, order, plan.pieces, rows)
+        rows = spill.gather((it.partitioned[parts] for it in matched), len(merge_index.batches))
+        write_by_process(file, workers, step, order, merge_index.batches, rows)
 
     numbers = np.arange(len(processes))
     starts = alignment.apply(numbers, np.array([it.start_ns for it in processes]))
@@ -80,14 +80,14 @@ def _write_aligned(
         for process, start_ns, end_ns in zip(processes, starts.tolist(), ends.tolist(), strict=True)
     ]
     clocks = [alignment.clock(at, scanned.gpu_shifts_ns.get(at, 0)) for at in numbers.tolist()]
-    told += [*about_unfinished_job(scan.recordings), *notices.about_ranks(processes)]
-    told += notices.about_hiding(processes, int(plan.offsets[-1] - scan.offsets[-1]))
-    told += notices.about_gpus(processes, scan.without_kernels(), bool(scan.definitions.gpus))
-    told += notices.about_matching(pairing.tally)
-    told += notices.about_gpu_links(processes, clocks, pairing.tally)
+    notices += [*about_unfinished_job(scan.recordings), *about.about_ranks(processes)]
+    notices += about.about_hiding(processes, int(merge_index.offsets[-1] - scan.offsets[-1]))
+    notices += about.about_gpus(processes, scan.without_kernels(), bool(scan.definitions.gpus))
+    notices += about.about_matching(pairing.tally)
+    notices += about.about_gpu_links(processes, clocks, pairing.tally)
     start_unix_ns = alignment.origin_ns + processes[0].wall_offset_ns
     events = int(scan.offsets[-1])
-    run = _run_of(aligned, clocks, pairing.tally, told, start_unix_ns, events, inputs_were)
+    run = _run_of(aligned, clocks, pairing.tally, notices, start_unix_ns, events, inputs_were)
     documents = {"run": run, "processes": aligned, "clocks": clocks}
     for name, document in (documents | {"definitions": scan.definitions}).items():
         hdf5.write_document(file, name, document)
@@ -97,18 +97,21 @@ def _write_events(
     file: h5py.File, scanned: Scanned, assembly: Assembly, workers: Workers
 ) -> Integers:
     """Returns when each process's last event ends."""
-    plan, links = assembly.plan, [it for lot in scanned.linked for it in lot.links]
-    tasks = list(zip(plan.pieces, scanned.scan.pieces, links, strict=True))
-    last_ns, landmarks = np.zeros(len(plan.ranks), np.int64), []
+    merge_index, links = (
+        assembly.merge_index,
+        [it for shard in scanned.linked for it in shard.links],
+    )
+    tasks = list(zip(merge_index.batches, scanned.scan.batches, links, strict=True))
+    last_ns, landmarks = np.zeros(len(merge_index.ranks), np.int64), []
 
-    def parts() -> Iterator[Part]:
-        for piece in workers.map(Step.WRITE, merged_events, assembly, tasks):
-            own = last_ns[piece.part.processes.start : piece.part.processes.stop]
-            np.maximum(own, piece.end_ns, out=own)
-            landmarks.append(piece.landmarks)
-            yield piece.part
+    def parts() -> Iterator[PackedBatch]:
+        for batch in workers.map(Step.WRITE, merged_events, assembly, tasks):
+            own = last_ns[batch.part.processes.start : batch.part.processes.stop]
+            np.maximum(own, batch.end_ns, out=own)
+            landmarks.append(batch.landmarks)
+            yield batch.part
 
-    write_table(file, "events", len(plan.ranks), parts())
+    write_table(file, "events", len(merge_index.ranks), parts())
     hdf5.write_array(file, "landmarks", np.sort(np.concatenate(landmarks)))
     return last_ns
 
@@ -116,13 +119,13 @@ def _write_events(
 def _run_of(
     processes: list[Process],
     clocks: list[Clock],
-    tally: notices.Tally,
-    told: list[Notice],
+    tally: about.Tally,
+    notices: list[Notice],
     start_unix_ns: int,
     events: int,
     inputs_were: str,
 ) -> Run:
-    bound_ns, clock_text = notices.about_clocks(processes, clocks)
+    bound_ns, clock_text = about.about_clocks(processes, clocks)
     has_mpi = any("mpi" in process.sources for process in processes)
     return Run(
         start_unix_ns=start_unix_ns,
@@ -138,7 +141,7 @@ def _run_of(
         collectives=tally.collectives if has_mpi or tally.collectives else None,
         clock_bound_ns=bound_ns,
         clock_text=clock_text,
-        complete=all(notice.level != "warning" for notice in told),
-        notices=sorted(told, key=lambda notice: notice.level != "warning"),
+        complete=all(notice.level != "warning" for notice in notices),
+        notices=sorted(notices, key=lambda notice: notice.level != "warning"),
         fingerprint=inputs_were,
     )

@@ -187,5 +187,5 @@ class Recording:
     path: Path
     process: Process
     definitions: Definitions
-    #: Yields the recorded events in start order, a piece at a time; may be called again.
-    pieces: Callable[[], Iterator[Table]]
+    #: Yields the recorded events in start order, a batch at a time; may be called again.
+    batches: Callable[[], Iterator[Table]]

@@ -1,4 +1,4 @@
-"""Cuts a table that is stored by process into pieces, each the work of one task."""
+"""Cuts a table that is stored by process into batches, each the work of one task."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,11 @@ import numpy as np
 from mpitrace.model.events import Integers
 
 #: Small enough for the CPU's cache, and large enough for numpy's overhead not to count.
-PIECE_ROWS = 1 << 18
+BATCH_ROWS = 1 << 18
 MOST_PROCESSES = 256
 
 
-class Span(NamedTuple):
+class Batch(NamedTuple):
     """Rows of the whole table: some whole processes, or a part of one."""
 
     first: int
@@ -19,22 +19,22 @@ class Span(NamedTuple):
     processes: range
 
 
-def lots_of(offsets: Integers) -> list[list[Span]]:
-    """Each lot is one piece with several small processes, or all the pieces of a large one."""
-    lots, process, count = [], 0, len(offsets) - 1
+def shards_of(offsets: Integers) -> list[list[Batch]]:
+    """Each shard is one batch with several small processes, or all the batches of a large one."""
+    shards, process, count = [], 0, len(offsets) - 1
     while process < count:
         first = int(offsets[process])
-        fitting = int(np.searchsorted(offsets, first + PIECE_ROWS, side="right")) - 1
+        fitting = int(np.searchsorted(offsets, first + BATCH_ROWS, side="right")) - 1
         processes = range(process, min(max(fitting, process + 1), process + MOST_PROCESSES))
         stop = int(offsets[processes.stop])
-        starts = range(first, max(stop, first + 1), PIECE_ROWS)
-        lots.append([Span(it, min(it + PIECE_ROWS, stop), processes) for it in starts])
+        starts = range(first, max(stop, first + 1), BATCH_ROWS)
+        shards.append([Batch(it, min(it + BATCH_ROWS, stop), processes) for it in starts])
         process = processes.stop
-    return lots
+    return shards
 
 
-def pieces_of(offsets: Integers) -> list[Span]:
-    return [piece for lot in lots_of(offsets) for piece in lot]
+def batches_of(offsets: Integers) -> list[Batch]:
+    return [batch for shard in shards_of(offsets) for batch in shard]
 
 
 def offsets_of(counts: Integers | list[int]) -> Integers:

@@ -30,18 +30,18 @@ MOST_SEGMENT_ROWS = 1 << 20
 blosc.set_nthreads(1)  # The cores are taken by other workers.
 
 
-class Scattered(NamedTuple):
-    """What one task put on a shelf."""
+class Partitioned(NamedTuple):
+    """What one task put on a spill file."""
 
     file: str
     segments: Any
 
 
 @dataclass
-class Stored:
-    """Rows on a shelf; small enough to be sent to a task."""
+class SpilledRows:
+    """Rows on a spill file; small enough to be sent to a task."""
 
-    shelf: "Shelf"
+    spill: "SpillFile"
     files: list[str]
     segments: Any
 
@@ -49,9 +49,9 @@ class Stored:
         return int(self.segments["rows"].sum())
 
     def read(self) -> Frame:
-        frame, first = Frame.empty(self.shelf.dtype, len(self)), 0
+        frame, first = Frame.empty(self.spill.dtype, len(self)), 0
         for _, file, offset, size, rows in self.segments.tolist():
-            with open(os.path.join(self.shelf.directory, self.files[file]), "rb", 0) as stream:
+            with open(os.path.join(self.spill.directory, self.files[file]), "rb", 0) as stream:
                 raw = blosc.decompress(os.pread(stream.fileno(), size, offset))
             codings = np.frombuffer(raw, CODING, len(frame.columns))
             place = codings.nbytes
@@ -73,27 +73,29 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class SpillFile:
     """A directory for rows of one type. Each worker appends to a file of its own."""
 
     directory: Path
     dtype: np.dtype[Any]
 
-    def put(self, frame: Frame) -> Stored:
+    def put(self, frame: Frame) -> SpilledRows:
         file, segments = self._write(frame, None, np.zeros(1, np.int64), np.array([0, len(frame)]))
-        return Stored(self, [file], segments)
+        return SpilledRows(self, [file], segments)
 
-    def scatter(self, frame: Frame, buckets: Integers, rows: Integers | None = None) -> Scattered:
-        """Files each row, or each of `rows`, under its bucket. Rows keep their order."""
-        counts = np.bincount(buckets)
-        if (buckets[1:] < buckets[:-1]).any():
-            order = group_order(buckets, len(counts))
+    def partition(
+        self, frame: Frame, partitions: Integers, rows: Integers | None = None
+    ) -> Partitioned:
+        """Files each row, or each of `rows`, under its partition. Rows keep their order."""
+        counts = np.bincount(partitions)
+        if (partitions[1:] < partitions[:-1]).any():
+            order = group_order(partitions, len(counts))
             rows = order if rows is None else rows[order]
         used = np.flatnonzero(counts)
         return self._write(frame, rows, used, offsets_of(counts[used]))
 
-    def gather(self, parts: Iterable[Scattered], buckets: int) -> list[Stored]:
-        """Each bucket's rows, in the order of the parts."""
+    def gather(self, parts: Iterable[Partitioned], partitions: int) -> list[SpilledRows]:
+        """Each partition's rows, in the order of the parts."""
         files: dict[str, int] = {}
         tables = [np.empty(0, SEGMENT)]
         for file, segments in parts:
@@ -101,15 +103,15 @@ class Shelf:
             tables.append(segments)
         everything, names = np.concatenate(tables), list(files)
         everything = everything.take(np.argsort(everything["bucket"], kind="stable"))
-        edges = np.searchsorted(everything["bucket"], np.arange(buckets + 1))
-        return [Stored(self, names, everything[first:stop]) for first, stop in pairwise(edges)]
+        edges = np.searchsorted(everything["bucket"], np.arange(partitions + 1))
+        return [SpilledRows(self, names, everything[first:stop]) for first, stop in pairwise(edges)]
 
     def clear(self) -> None:
         shutil.rmtree(self.directory, ignore_errors=True)
 
     def _write(
-        self, frame: Frame, rows: Integers | None, buckets: Integers, edges: Integers
-    ) -> Scattered:
+        self, frame: Frame, rows: Integers | None, partitions: Integers, edges: Integers
+    ) -> Partitioned:
         name, segments = f"{socket.gethostname()}.{os.getpid()}.{threading.get_ident()}", []
         coded = [_coded(frame[it], self.dtype[it], rows) for it in self.dtype.names or ()]
         codings = np.array(
@@ -117,7 +119,9 @@ class Shelf:
         )
         columns = [column for _, column in coded if column is not None]
         with open(self.directory / name, "ab") as file:
-            for bucket, (low, high) in zip(buckets.tolist(), pairwise(edges.tolist()), strict=True):
+            for partition, (low, high) in zip(
+                partitions.tolist(), pairwise(edges.tolist()), strict=True
+            ):
                 for first in range(low, high, MOST_SEGMENT_ROWS):
                     stop, parts = min(first + MOST_SEGMENT_ROWS, high), [codings.data]
                     for column in columns:  # Each on a word's boundary, for numpy and the shuffle.
@@ -126,9 +130,9 @@ class Shelf:
                             memoryview(bytes((first - stop) * column.itemsize % 8)),
                         )
                     packed = blosc.compress(b"".join(parts), typesize=8, clevel=5)
-                    segments.append((bucket, 0, file.tell(), len(packed), stop - first))
+                    segments.append((partition, 0, file.tell(), len(packed), stop - first))
                     file.write(packed)
-        return Scattered(name, np.array(segments, SEGMENT))
+        return Partitioned(name, np.array(segments, SEGMENT))
 
 
 def _coded(

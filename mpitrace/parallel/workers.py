@@ -24,7 +24,7 @@ from mpitrace.errors import MpitraceError, no_scratch
 from mpitrace.parallel import progress
 from mpitrace.parallel.interrupts import safe_interrupts
 from mpitrace.parallel.pool import Pool, pooled
-from mpitrace.parallel.spill import Shelf
+from mpitrace.parallel.spill import SpillFile
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -38,8 +38,8 @@ class Workers:
     def __init__(self, executor: Executor | Pool | None, count: int, scratch: Path) -> None:
         self._executor, self._count, self.scratch = executor, count, scratch
 
-    def shelf(self, dtype: np.dtype[Any]) -> Shelf:
-        return Shelf(Path(tempfile.mkdtemp(dir=self.scratch)), dtype)
+    def spill(self, dtype: np.dtype[Any]) -> SpillFile:
+        return SpillFile(Path(tempfile.mkdtemp(dir=self.scratch)), dtype)
 
     def map(
         self,

@@ -9,13 +9,13 @@ from mpitrace.columns.frames import Frame
 from mpitrace.model.events import RECORDED_EVENT, Table
 from mpitrace.model.metadata import Recording
 from mpitrace.parallel.batches import offsets_of
-from mpitrace.parallel.spill import Shelf, Stored
+from mpitrace.parallel.spill import SpilledRows, SpillFile
 from mpitrace.store.rank_file import RankEvents
 
 
 @dataclass
-class ShelvedEvents:
-    parts: list[Stored]
+class SpilledEvents:
+    parts: list[SpilledRows]
 
     def __post_init__(self) -> None:
         self._firsts = offsets_of([len(part) for part in self.parts])
@@ -31,14 +31,14 @@ class ShelvedEvents:
         return events.cut(first - self._firsts[low], stop - self._firsts[low])
 
 
-Seekable = RankEvents | ShelvedEvents
+Seekable = RankEvents | SpilledEvents
 
 
-def seekable(recording: Recording, shelf: Shelf) -> Seekable:
-    if isinstance(recording.pieces, Seekable):
-        return recording.pieces
-    return ShelvedEvents([shelf.put(Frame.viewing(piece)) for piece in recording.pieces()])
+def seekable(recording: Recording, spill: SpillFile) -> Seekable:
+    if isinstance(recording.batches, Seekable):
+        return recording.batches
+    return SpilledEvents([spill.put(Frame.viewing(batch)) for batch in recording.batches()])
 
 
-def shelved(recording: Recording, shelf: Shelf) -> Recording:
-    return replace(recording, pieces=seekable(recording, shelf))
+def spilled(recording: Recording, spill: SpillFile) -> Recording:
+    return replace(recording, batches=seekable(recording, spill))

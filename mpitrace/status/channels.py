@@ -65,8 +65,8 @@ def _count(position: Position, channels: set[Channel], unreceived: Counter[Chann
     """Adds the rank's sends to `unreceived`, and takes away its receives."""
     recording, rank = position.recording, position.rank
     numbers = {it.id: at for at, it in enumerate(recording.definitions.communicators)}
-    for piece in recording.pieces():
-        events = piece.compress(is_mpi(piece))
+    for batch in recording.batches():
+        events = batch.compress(is_mpi(batch))
         variants, flags = events["variant"], events["flags"]
         completes = variants == Operation.COMPLETION
         # A wildcard that returns early is counted where it is resolved: at its completion.

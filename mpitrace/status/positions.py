@@ -68,8 +68,8 @@ def position_of(recording: Recording) -> Position:
     entered = np.zeros(len(recording.definitions.communicators), np.int64)
     unfinished = under_way = last_calls = np.empty(0, RECORDED_EVENT)
     threads: set[int] = set()
-    for piece in recording.pieces():
-        events = piece.compress(is_mpi(piece) | (piece["flags"] & Flag.UNFINISHED != 0))
+    for batch in recording.batches():
+        events = batch.compress(is_mpi(batch) | (batch["flags"] & Flag.UNFINISHED != 0))
         _number_collectives(events, entered)
         is_open = events["flags"] & Flag.UNFINISHED != 0
         unfinished = joined([unfinished, events.compress(is_open)], RECORDED_EVENT)
@@ -124,8 +124,8 @@ def _last_polls(recording: Recording) -> Table:
     """The first and the latest of the failed polls with which the rank's calls end."""
     is_poll = np.array([bool(_POLL.match(name)) for name in recording.definitions.names])
     polls = np.empty(0, RECORDED_EVENT)
-    for piece in recording.pieces():
-        calls = joined([polls, piece.compress(piece["kind"] == Kind.MPI)], RECORDED_EVENT)
+    for batch in recording.batches():
+        calls = joined([polls, batch.compress(batch["kind"] == Kind.MPI)], RECORDED_EVENT)
         others = np.flatnonzero(~is_poll[calls["name"]] | (calls["variant"] != 0))
         polls = calls[others[-1] + 1 :] if len(others) else calls
         polls = polls[[0, int(np.argmax(end_ns(polls)))]] if len(polls) else polls

@@ -1,4 +1,4 @@
-"""Writes a table of merged.h5 from rows that many tasks have filed under pieces of the events."""
+"""Writes a table of merged.h5 from rows that many tasks have filed under batches of the events."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,12 @@ import h5py
 import numpy as np
 
 from mpitrace.model.events import Integers
-from mpitrace.parallel.batches import Span, offsets_of
+from mpitrace.parallel.batches import Batch, offsets_of
 from mpitrace.parallel.progress import Step
-from mpitrace.parallel.spill import Stored
+from mpitrace.parallel.spill import SpilledRows
 from mpitrace.parallel.workers import Workers
 from mpitrace.store.chunks import packed
-from mpitrace.store.merged_file import DTYPES, Part, TableName, write_table
+from mpitrace.store.merged_file import DTYPES, PackedBatch, TableName, write_table
 
 
 class Order(NamedTuple):
@@ -29,23 +29,25 @@ def write_by_process(
     workers: Workers,
     step: Step,
     order: Order,
-    pieces: list[Span],
-    rows: list[Stored],
+    batches: list[Batch],
+    rows: list[SpilledRows],
 ) -> None:
     firsts = offsets_of([len(it) for it in rows]).tolist()
-    tasks = [task for task in zip(pieces, rows, firsts, strict=False) if len(task[1])]
-    parts = workers.map(step, _sorted_part, order, tasks)
-    write_table(file, order.table, pieces[-1].processes.stop, parts)
-    rows[0].shelf.clear()
+    tasks = [task for task in zip(batches, rows, firsts, strict=False) if len(task[1])]
+    parts = workers.map(step, _sorted_batch, order, tasks)
+    write_table(file, order.table, batches[-1].processes.stop, parts)
+    rows[0].spill.clear()
 
 
-def _sorted_part(order: Order, task: tuple[Span, Stored, int]) -> Part:
-    piece, stored, first_row = task
+def _sorted_batch(order: Order, task: tuple[Batch, SpilledRows, int]) -> PackedBatch:
+    batch, stored, first_row = task
     rows = stored.read()
     owners, keys = rows[order.owner], rows[order.then]
     if order.process_of_owner is not None:
         owners = order.process_of_owner[owners]
-    owners = owners.astype(np.int64) - piece.processes.start
+    owners = owners.astype(np.int64) - batch.processes.start
     places = np.argsort(owners * (int(keys.max()) + 1) + keys, kind="stable")
-    counts = np.bincount(owners, minlength=len(piece.processes))
-    return Part(packed(rows.take(places), DTYPES[order.table], first_row), piece.processes, counts)
+    counts = np.bincount(owners, minlength=len(batch.processes))
+    return PackedBatch(
+        packed(rows.take(places), DTYPES[order.table], first_row), batch.processes, counts
+    )

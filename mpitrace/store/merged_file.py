@@ -135,7 +135,7 @@ def _reopened(path: Path, fingerprint: str) -> MergedFile:
     return merged
 
 
-class Part(NamedTuple):
+class PackedBatch(NamedTuple):
     """Consecutive rows of a table, and how many of them each of some processes has."""
 
     rows: Packed
@@ -143,7 +143,9 @@ class Part(NamedTuple):
     counts: Integers
 
 
-def write_table(file: h5py.File, table: TableName, processes: int, parts: Iterable[Part]) -> None:
+def write_table(
+    file: h5py.File, table: TableName, processes: int, parts: Iterable[PackedBatch]
+) -> None:
     """Writes the rows, and where each process's begin."""
     writer, counts = TableWriter(file, table, DTYPES[table]), np.zeros(processes + 1, "<i8")
     for part in parts:

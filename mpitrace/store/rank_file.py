@@ -62,8 +62,8 @@ def write_rank_file(recording: Recording, path: Path) -> None:
     with replacing(path) as temporary, hdf5.create(temporary, "mpitrace rank") as file:
         file.attrs["rank"] = recording.process.rank
         events = TableWriter(file, "events", RECORDED_EVENT)
-        for piece in recording.pieces():
-            events.append(piece)
+        for batch in recording.batches():
+            events.append(batch)
         events.finish()
         hdf5.write_document(file, "header", Header(recording.process, recording.definitions))
 

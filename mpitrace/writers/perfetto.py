@@ -57,7 +57,7 @@ def write_perfetto(scope: Scope, path: Path) -> list[Path]:
         # Beside the output, since /tmp on a cluster is often small or held in memory.
         tempfile.TemporaryFile(dir=temporary.parent) as scratch,
     ):
-        records, separator = _Timeline(scope, Placements(scratch)).records(), b""
+        records, separator = _Export(scope, Placements(scratch)).records(), b""
         file.write(EXPORT_OPENING.encode() + b'"traceEvents":[\n')
         while batch := list(itertools.islice(records, BATCH_ROWS)):
             file.write(separator + b",\n".join(map(encode, batch)))
@@ -79,7 +79,7 @@ def _shape_arguments(shape: Shape) -> Record:
     return dict(fields.pop("counters")) | {key: it for key, it in fields.items() if it is not None}
 
 
-class _Timeline:
+class _Export:
     """Perfetto drops a slice that overlaps another without lying inside it, and shows one that
     does as its child. So each stream and thread gets as many lanes (`tid`s) as it needs.
     """

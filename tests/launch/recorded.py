@@ -15,7 +15,7 @@ from tests.running import mpitrace
 class Recorded:
     def __init__(self, recording):
         self.process, self.definitions = recording.process, recording.definitions
-        self.events = joined(list(recording.pieces()), RECORDED_EVENT)
+        self.events = joined(list(recording.batches()), RECORDED_EVENT)
 
     def of(self, kind, name=None):
         chosen = self.events[self.events["kind"] == kind]

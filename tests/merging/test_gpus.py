@@ -6,7 +6,7 @@ import pytest
 import mpitrace
 from mpitrace.model.layout import Flag, Kind, Operation
 from mpitrace.model.metadata import Communicator
-from mpitrace.parallel import batches as pieces
+from mpitrace.parallel import batches as batches
 from tests.synthetic import Rank, write_run
 
 MS, SECOND = 10**6, 10**9
@@ -18,7 +18,7 @@ MS, SECOND = 10**6, 10**9
 def test_gpu_clock_that_is_off_lands_between_launch_and_synchronise(
     offset_ns, drift, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 7)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 7)
     rank, launches = Rank(0, 1), SECOND + np.arange(100) * SECOND
     for launch in launches.tolist():
         start = round((launch + 10_000) * (1 + drift)) + offset_ns

@@ -17,11 +17,10 @@ import pytest
 
 import mpitrace
 from benchmarks.workload import STRAGGLE_NS, Workload
-from mpitrace.analysis.slices import aggregates as figures
-from mpitrace.analysis.slices import slicing
+from mpitrace.analysis.slices import aggregates, slicing
 from mpitrace.merging import assembly, pairing
-from mpitrace.merging.match import partitioning as routing
-from mpitrace.parallel import batches as pieces
+from mpitrace.merging.match import partitioning
+from mpitrace.parallel import batches as batches
 from mpitrace.text.views import VIEWS
 from tests import running
 from tests.analysis.test_waits import random_run
@@ -38,12 +37,12 @@ def long_run(tmp_path_factory):
 
 
 def cut_small(monkeypatch, rows):
-    monkeypatch.setattr(pieces, "PIECE_ROWS", rows)
+    monkeypatch.setattr(batches, "BATCH_ROWS", rows)
     monkeypatch.setattr(slicing, "SLICE_ROWS", rows)
     monkeypatch.setattr(slicing, "LEAST_ROWS_PER_TRACK", 0)
     monkeypatch.setattr(assembly, "EVENTS_PER_LANDMARK", 2)
-    monkeypatch.setattr(routing, "MESSAGES_TOGETHER", 3)
-    monkeypatch.setattr(routing, "MEMBERS_TOGETHER", 8)
+    monkeypatch.setattr(partitioning, "MESSAGES_TOGETHER", 3)
+    monkeypatch.setattr(partitioning, "MEMBERS_TOGETHER", 8)
 
 
 def exact_tables(trace):
@@ -125,7 +124,7 @@ def test_waits_for_ever_changing_ranks_are_lumped_without_losing_time(tmp_path, 
     for number, rank in enumerate(ranks):
         for step in range(12):
             rank.collective(1000 * step + 500 * (step == number), 1000 * step + 510)
-    monkeypatch.setattr(figures, "MOST_ROWS", 40)
+    monkeypatch.setattr(aggregates, "MOST_ROWS", 40)
     rows = mpitrace.load(write_run(tmp_path, ranks)).summary("wait")
     assert len(rows) <= 40
     assert sum(row["total_ns"] for row in rows) == 12 * 11 * 500

@@ -31,7 +31,7 @@ def test_export_gives_rank_gpu_work_links_and_ranges(separator, tmp_path):
 
 def test_synchronise_is_marked_on_the_stream_that_it_waited_for(tmp_path):
     [recording] = read_recordings(write_database(tmp_path / "a.sqlite", nsys_tables()))
-    [events] = recording.pieces()
+    [events] = recording.batches()
     [marked] = events[events["kind"] == Kind.AWAIT]
     assert (marked["start_ns"], recording.definitions.tracks[marked["track"]].stream) == (160, 7)
 
@@ -141,7 +141,7 @@ def test_persistent_collectives_are_paired_where_they_are_set_up_and_hold_nobody
 
     assert load_collectives(tmp_path, rows).run.collectives == 2
     [recording] = read_recordings(tmp_path / "0.sqlite")
-    [events] = recording.pieces()
+    [events] = recording.batches()
     assert events["variant"].tolist() == [Operation.COLLECTIVE] * 2 + [Operation.NONE] * 4
 
 

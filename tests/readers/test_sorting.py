@@ -21,7 +21,7 @@ def test_spilled_events_come_back_in_a_stable_order(distinct_starts, monkeypatch
         sorter.add(part)
     rows = events[["start_ns", "duration_ns", "bytes"]].tolist()
     wanted = [row[2] for row in sorted(rows, key=lambda row: (row[0], -row[1]))]
-    assert np.concatenate(list(sorter.pieces()))["bytes"].tolist() == wanted
+    assert np.concatenate(list(sorter.batches()))["bytes"].tolist() == wanted
 
 
 def test_memory_does_not_grow_with_a_kineto_file(tmp_path, monkeypatch):
@@ -37,7 +37,7 @@ def test_memory_does_not_grow_with_a_kineto_file(tmp_path, monkeypatch):
         (tmp_path / "t.json").write_text(f'{{"traceEvents":[{events}]}}')
         tracemalloc.start()
         [recording] = read_recordings(tmp_path / "t.json")
-        assert sum(map(len, recording.pieces())) == count
+        assert sum(map(len, recording.batches())) == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < blank_events(40_000).nbytes / 10

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mpitrace.model.layout import ABSENT, Direction
-from mpitrace.parallel.batches import PIECE_ROWS
+from mpitrace.parallel.batches import BATCH_ROWS
 from mpitrace.store.rank_file import write_rank_file
 from tests.synthetic import Rank
 
@@ -55,12 +55,12 @@ def write_long_run(directory, size, steps, ranks_per_gpu=4, straggler=None):
         rank.collective(85_000 if number == straggler else 55_000, 90_000)
         path = directory / f"rank{number:04d}.simulated.{rank.process.token}.h5"
         recording = rank.builder.build(path, rank.process)
-        events = np.tile(next(recording.pieces()), steps)
+        events = np.tile(next(recording.batches()), steps)
         step = np.repeat(np.arange(steps), events_per_step)
         events["start_ns"] += step * step_ns + random.integers(0, 900, len(events))
         events["duration_ns"] += random.integers(0, 900, len(events))
         events["correlation"] += np.where(events["correlation"] == ABSENT, 0, 2 * step)
         rank.process.end_ns = steps * step_ns
-        pieces = [events[at : at + PIECE_ROWS] for at in range(0, len(events), PIECE_ROWS)]
-        write_rank_file(replace(recording, pieces=pieces.__iter__), path)
+        batches = [events[at : at + BATCH_ROWS] for at in range(0, len(events), BATCH_ROWS)]
+        write_rank_file(replace(recording, batches=batches.__iter__), path)
     return directory

@@ -16,7 +16,7 @@ from tests.viz.runs import write_long_run
 
 def test_page_is_the_same_from_one_worker_as_from_two(tmp_path, monkeypatch):
     merged = mpitrace.merge(write_long_run(tmp_path / "run", size=6, steps=5000))._merged
-    monkeypatch.setattr(parts, "PART_ROWS", 20_000)
+    monkeypatch.setattr(parts, "TASK_ROWS", 20_000)
     monkeypatch.setattr(parts, "POOL_ROWS", 0)
     for workers in (1, 2):
         Timeline(merged, max_bytes=2_700_000, workers=workers).save(tmp_path / f"{workers}.html")
@@ -26,10 +26,10 @@ def test_page_is_the_same_from_one_worker_as_from_two(tmp_path, monkeypatch):
 
 def test_beyond_the_size_limit_only_bins_are_packed(long_run, monkeypatch):
     """All of it would take over 6 MB."""
-    monkeypatch.setattr(parts, "PART_ROWS", 20_000)
+    monkeypatch.setattr(parts, "TASK_ROWS", 20_000)
     with working(1) as workers:
         _, drawn = draw(Scope(long_run._merged, EVERYTHING), Verbatim(), 1_500_000, workers)
-    assert 1_500_000 < sum(block.size for block in drawn.stored) < 3_000_000
+    assert 1_500_000 < sum(block.size for block in drawn.locations) < 3_000_000
     for table in ("waits", "path"):
         exact_ns, binned_ns = (
             max(block.end_ns for block in drawn.index[name]) for name in (table, f"binned_{table}")

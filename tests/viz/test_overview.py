@@ -13,7 +13,7 @@ def random_events(seed):
     return starts, starts + random.integers(1, 3 + 4 * seed, 300)
 
 
-def in_pieces(*columns):
+def in_batches(*columns):
     return zip(*(np.array_split(column, 7) for column in columns), strict=True)
 
 
@@ -21,7 +21,7 @@ def in_pieces(*columns):
 def test_stacked_events_never_collide_and_take_no_spare_rows(seed):
     starts, ends = random_events(seed)
     stacker = Stacker()
-    rows = np.concatenate([stacker.place(*piece) for piece in in_pieces(starts, ends)])
+    rows = np.concatenate([stacker.place(*batch) for batch in in_batches(starts, ends)])
     taken = np.zeros((stacker.rows, 1000), int)
     for row, start, end in zip(rows, starts, ends, strict=True):
         taken[row, start:end] += 1
@@ -40,9 +40,9 @@ def test_nested_ranges_get_their_depth_across_pieces():
 def test_bins_hold_the_union_of_events_within_the_window(seed):
     lanes = [random_events(seed), random_events(seed + 1), random_events(seed + 30)]
     strips = [Strip(bins) for bins in (70, 7, 350)]
-    for pieces in zip(*(in_pieces(*lane) for lane in lanes), strict=True):
-        counts = np.array([len(starts) for starts, _ in pieces])
-        cover(strips, counts, Period(100, 800), *np.hstack(pieces))
+    for batches in zip(*(in_batches(*lane) for lane in lanes), strict=True):
+        counts = np.array([len(starts) for starts, _ in batches])
+        cover(strips, counts, Period(100, 800), *np.hstack(batches))
     for strip, lane in zip(strips, lanes, strict=True):
         busy = np.zeros(1100)
         for start, end in zip(*lane, strict=True):

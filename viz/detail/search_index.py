@@ -8,7 +8,7 @@ from mpitrace.columns.frames import Frame
 Bounds = tuple[int, int, int, int]
 
 
-class Sightings:
+class SearchIndex:
     def __init__(self) -> None:
         self.of_name: dict[int, Bounds] = {}
 
@@ -18,7 +18,7 @@ class Sightings:
         for name in np.flatnonzero(np.bincount(events["name"])).tolist():
             self._widen(name, bounds)
 
-    def extend(self, other: "Sightings") -> None:
+    def extend(self, other: "SearchIndex") -> None:
         for name, bounds in other.of_name.items():
             self._widen(name, bounds)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from mpitrace.model.layout import Kind
 from mpitrace.viz.overview.levels import Overview
-from mpitrace.viz.overview.overlap import Sharing
+from mpitrace.viz.overview.overlap import Overlap
 from mpitrace.viz.overview.strips import Strip
 from mpitrace.viz.payload.blocks import BlockWriter
 
@@ -55,7 +55,7 @@ class Lane(Struct, gc=False):
 class Lanes:
     def __init__(self, base_bins: int) -> None:
         self.lanes: list[Lane] = []
-        self.overview, self.sharing = Overview(base_bins), Sharing()
+        self.overview, self.overlap = Overview(base_bins), Overlap()
 
     def add(self, sheets: Iterable[list[tuple[Lane, list[Strip]]]], blocks: BlockWriter) -> None:
         """Takes lanes with their strips, grouped as they are to be stored."""
@@ -77,12 +77,12 @@ class Lanes:
             lane.first_strip += self.overview.strips
         self.lanes += other.lanes
         self.overview.extend(other.overview)
-        self.sharing.extend(other.sharing)
+        self.overlap.extend(other.overlap)
 
     def add_overlap(self, blocks: BlockWriter) -> None:
         """Once all processes are in, gives each shared GPU a lane of its own."""
         sheets = []
-        for gpu, shares in self.sharing.strips():
+        for gpu, shares in self.overlap.strips():
             strips = [Strip(len(busy)) for busy in shares]
             for strip, busy in zip(strips, shares, strict=True):
                 strip.busy = busy

@@ -20,7 +20,7 @@ Bits = NDArray[np.uint8]
 _SHARE_OF_BYTE = np.array([it.bit_count() / INSTANTS_PER_BIN for it in range(256)], np.float32)
 
 
-class Sharing:
+class Overlap:
     def __init__(self) -> None:
         #: By GPU, the instants at which any process ran, and at which several did.
         self._running: dict[int, tuple[Bits, Bits]] = {}
@@ -30,7 +30,7 @@ class Sharing:
             some, several = some | known[0], several | known[1] | some & known[0]
         self._running[gpu] = some, several
 
-    def extend(self, other: "Sharing") -> None:
+    def extend(self, other: "Overlap") -> None:
         for gpu, running in other._running.items():
             self.add(gpu, *running)
 
@@ -57,9 +57,9 @@ class Instants:
             following = np.ceil(shares * instants - 0.5).clip(0, instants).astype(np.int64)
             np.add.at(self._changes.ravel(), rows * (instants + 1) + following, np.int16(change))
 
-    def finish(self) -> Sharing:
-        sharing = Sharing()
+    def finish(self) -> Overlap:
+        overlap = Overlap()
         for row in np.flatnonzero(self._is_used).tolist():
             running = self._changes[row, :-1].cumsum(dtype=np.int16)
-            sharing.add(int(self._gpus[row]), np.packbits(running > 0), np.packbits(running > 1))
-        return sharing
+            overlap.add(int(self._gpus[row]), np.packbits(running > 0), np.packbits(running > 1))
+        return overlap

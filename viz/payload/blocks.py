@@ -35,7 +35,7 @@ class Cutoff:
         return self.priority(process, start_ns) < self.at
 
 
-class Stored(Struct, order=True, array_like=True, gc=False):
+class BlockLocation(Struct, order=True, array_like=True, gc=False):
     #: Lower is kept first: negative for overview tiles, else a time or a process.
     priority: float
     task: int
@@ -49,7 +49,7 @@ class BlockWriter:
 
     def __init__(self, file: IO[bytes], cutoff: Cutoff, task: int = 0, tasks: int = 1) -> None:
         self.cutoff = cutoff
-        self.stored: list[Stored] = []
+        self.locations: list[BlockLocation] = []
         self._file, self._task, self._tasks = file, task, tasks
         self._offset = 0
 
@@ -60,9 +60,9 @@ class BlockWriter:
         return self._add(packed, -1 / level_bins)
 
     def _add(self, packed: bytes, priority: float) -> int:
-        block_id = len(self.stored) * self._tasks + self._task
+        block_id = len(self.locations) * self._tasks + self._task
         size = self._file.write(element(str(block_id), packed))
-        self.stored.append(Stored(priority, self._task, self._offset, size, block_id))
+        self.locations.append(BlockLocation(priority, self._task, self._offset, size, block_id))
         self._offset += size
         return block_id
 
@@ -74,8 +74,8 @@ def block_file(directory: Path, task: int) -> Path:
 class KeptBlocks:
     """Those blocks of all tasks that fit, coarse overviews first."""
 
-    def __init__(self, stored: list[Stored], cutoff: Cutoff, max_bytes: int) -> None:
-        ordered, self.cutoff = sorted(stored), cutoff
+    def __init__(self, locations: list[BlockLocation], cutoff: Cutoff, max_bytes: int) -> None:
+        ordered, self.cutoff = sorted(locations), cutoff
         for block in ordered:
             max_bytes -= block.size + INDEX_BYTES
             if max_bytes < 0:

@@ -1,6 +1,6 @@
-"""Cuts a trace's tables into parts, one for each task, and reads a part.
+"""Cuts a trace's tables into tasks, one for each task, and reads a task.
 
-Where an event lies in its lane depends on all before it, so one part has all of a process's
+Where an event lies in its lane depends on all before it, so one task has all of a process's
 events. The other tables are cut anywhere.
 """
 
@@ -14,10 +14,10 @@ from mpitrace.selection.rows import START_FIELDS, Scope, cut, first_and_last_pro
 from mpitrace.store.merged_file import TableName
 from mpitrace.viz.payload.blocks import Cutoff
 
-PART_ROWS = 1 << 20
+TASK_ROWS = 1 << 20
 #: Enough to outweigh the cost of calling numpy, and few enough to stay in the CPU's cache.
 BATCH_ROWS = 1 << 16
-POOL_ROWS = 4 * PART_ROWS
+POOL_ROWS = 4 * TASK_ROWS
 #: A process costs about as much as this many of its events.
 PROCESS_ROWS = 2000
 _END_FIELDS = {
@@ -41,15 +41,15 @@ _EXACT_FIELDS: dict[TableName, tuple[str, ...]] = {
 }
 
 
-class Part(NamedTuple):
+class DrawTask(NamedTuple):
     table: TableName
     rows: range
 
 
-def rows_in_scope(scope: Scope) -> list[Part]:
+def rows_in_scope(scope: Scope) -> list[DrawTask]:
     runs = [(table, rows) for table in START_FIELDS for rows in scope.row_runs(table)]
     runs.append(("critical_path", range(scope.merged.rows("critical_path"))))
-    return [Part(table, rows) for table, rows in runs if rows]
+    return [DrawTask(table, rows) for table, rows in runs if rows]
 
 
 def is_worth_a_pool(scope: Scope) -> bool:
@@ -58,30 +58,30 @@ def is_worth_a_pool(scope: Scope) -> bool:
     return rows + PROCESS_ROWS * int(scope.processes.sum()) > POOL_ROWS
 
 
-def cut_into_parts(scope: Scope) -> list[Part]:
+def cut_into_tasks(scope: Scope) -> list[DrawTask]:
     """Events come first: theirs are the longest tasks, and the others fill the gaps."""
-    parts: list[Part] = []
+    tasks: list[DrawTask] = []
     offsets = scope.merged.offsets("events")
-    work = (offsets + PROCESS_ROWS * np.arange(len(offsets))) // PART_ROWS
+    work = (offsets + PROCESS_ROWS * np.arange(len(offsets))) // TASK_ROWS
     for run in scope.process_runs():
-        # A process that crosses a multiple of a part's size ends its part.
+        # A process that crosses a multiple of a task's size ends its task.
         crossing = np.flatnonzero(np.diff(work[run.start : run.stop])) + run.start + 1
         firsts = [run.start, *crossing.tolist()]
         for processes in map(range, firsts, [*firsts[1:], run.stop]):
-            parts.append(Part("events", scope.rows_of("events", processes)))
+            tasks.append(DrawTask("events", scope.rows_of("events", processes)))
     for table, rows in rows_in_scope(scope):
         if table != "events":
-            parts += [Part(table, it) for it in cut(rows, PART_ROWS)]
-    return parts
+            tasks += [DrawTask(table, it) for it in cut(rows, TASK_ROWS)]
+    return tasks
 
 
 #: Each batch, and whether it was read whole, for exact blocks.
 Batches = Iterator[tuple[Frame, bool]]
 
 
-def batches_of(part: Part, scope: Scope, cutoff: Cutoff) -> Batches:
+def read_batches(task: DrawTask, scope: Scope, cutoff: Cutoff) -> Batches:
     """The rows that overlap the window."""
-    table, rows = part
+    table, rows = task
     if table == "critical_path":
         for some in cut(rows, BATCH_ROWS):
             path = scope.merged.frame(table, some.start, some.stop)

@@ -1,4 +1,4 @@
-"""Draws one part of a table, and gathers what the parts yield."""
+"""Draws one task of a table, and gathers what the tasks yield."""
 
 from dataclasses import dataclass, field
 
@@ -8,13 +8,13 @@ from mpitrace.selection.rows import Scope
 from mpitrace.viz.detail import overlays
 from mpitrace.viz.detail.counters import Counters, Series
 from mpitrace.viz.detail.exact import Block, Detail
-from mpitrace.viz.detail.search_index import Sightings
+from mpitrace.viz.detail.search_index import SearchIndex
 from mpitrace.viz.detail.transfers import CopySizes, Traffic
 from mpitrace.viz.layout.lanes import Lanes
 from mpitrace.viz.layout.placing import Placer
 from mpitrace.viz.overview.grid import Grid
-from mpitrace.viz.payload.blocks import BlockWriter, Stored
-from mpitrace.viz.tasks.cutting import Batches, Part, batches_of
+from mpitrace.viz.payload.blocks import BlockLocation, BlockWriter
+from mpitrace.viz.tasks.cutting import Batches, DrawTask, read_batches
 
 
 @dataclass
@@ -24,9 +24,9 @@ class Drawn:
     lanes: Lanes
     traffic: Traffic
     copy_sizes: CopySizes = field(default_factory=CopySizes)
-    sightings: Sightings = field(default_factory=Sightings)
+    search_index: SearchIndex = field(default_factory=SearchIndex)
     counters: list[Series] = field(default_factory=list)
-    stored: list[Stored] = field(default_factory=list)
+    locations: list[BlockLocation] = field(default_factory=list)
     index: dict[str, list[Block]] = field(default_factory=dict)
     columns: dict[str, list[str]] = field(default_factory=dict)
     #: By name, those of the page's elements that are finished.
@@ -40,26 +40,26 @@ class Drawn:
         self.lanes.extend(later.lanes)
         self.traffic.extend(later.traffic)
         self.copy_sizes.extend(later.copy_sizes)
-        self.sightings.extend(later.sightings)
+        self.search_index.extend(later.search_index)
         self.counters += later.counters
-        self.stored += later.stored
+        self.locations += later.locations
         self.columns |= later.columns
         self.elements |= later.elements
         for table, entries in later.index.items():
             self.index.setdefault(table, []).extend(entries)
 
 
-def draw_part(scope: Scope, grid: Grid, blocks: BlockWriter, part: Part) -> Drawn:
+def draw_task(scope: Scope, grid: Grid, blocks: BlockWriter, task: DrawTask) -> Drawn:
     detail, drawn = Detail(blocks), Drawn.blank(scope, grid)
-    drawn.stored, drawn.index, drawn.columns = blocks.stored, detail.index, detail.columns
-    batches = batches_of(part, scope, blocks.cutoff)
-    if part.table == "events":
+    drawn.locations, drawn.index, drawn.columns = blocks.locations, detail.index, detail.columns
+    batches = read_batches(task, scope, blocks.cutoff)
+    if task.table == "events":
         _draw_events(batches, grid, blocks, detail, drawn)
-    elif part.table == "waits":
+    elif task.table == "waits":
         _draw_waits(batches, scope, grid, detail)
-    elif part.table == "critical_path":
+    elif task.table == "critical_path":
         _draw_path(batches, scope, grid, detail)
-    elif part.table == "collectives":
+    elif task.table == "collectives":
         for members, _ in batches:
             detail.add_members(members)
     else:
@@ -85,10 +85,10 @@ def _draw_events(
         counters.add(events)
         if is_exact:
             detail.add_events(events)
-            drawn.sightings.add(events)
+            drawn.search_index.add(events)
         finish_before(int(events["process"][-1]))
     finish_before(len(grid.bins))
-    drawn.lanes.sharing = placer.instants.finish()
+    drawn.lanes.overlap = placer.instants.finish()
     drawn.counters = counters.series
 
 

@@ -9,8 +9,8 @@ from mpitrace.selection.rows import Scope
 from mpitrace.viz.detail.exact import BINNED_TABLES
 from mpitrace.viz.overview.grid import Grid
 from mpitrace.viz.payload.blocks import INDEX_BYTES, BlockWriter, Cutoff
-from mpitrace.viz.tasks.cutting import Part, rows_in_scope
-from mpitrace.viz.tasks.drawing import draw_part
+from mpitrace.viz.tasks.cutting import DrawTask, rows_in_scope
+from mpitrace.viz.tasks.drawing import draw_task
 
 #: With less room than this per process, a page keeps whole ranks and not the start of every rank.
 MIN_BYTES_PER_PROCESS = 1 << 18
@@ -50,11 +50,13 @@ def foresee_cutoff(scope: Scope, grid: Grid, max_bytes: int) -> Cutoff:
         table, rows = runs[at]
         sample = rows[place - int(edges[at]) :][:SAMPLE_ROWS]
         blocks = BlockWriter(io.BytesIO(), cutoff)
-        index = draw_part(scope, coarse, blocks, Part(table, sample)).index
+        index = draw_task(scope, coarse, blocks, DrawTask(table, sample)).index
         ids = {it.id for name in index if name not in BINNED_TABLES for it in index[name]}
         share = total_rows / count / len(sample)
         costs += [
-            (it.priority, (it.size + INDEX_BYTES) * share) for it in blocks.stored if it.id in ids
+            (it.priority, (it.size + INDEX_BYTES) * share)
+            for it in blocks.locations
+            if it.id in ids
         ]
 
     room = max_bytes * MARGIN

@@ -10,10 +10,10 @@ from mpitrace.analysis.findings.ledger import Ledger
 from mpitrace.analysis.findings.marks import Marking
 from mpitrace.analysis.findings.wait_marks import WaitMarks
 from mpitrace.analysis.findings.waiting import WaitFindings
-from mpitrace.analysis.slices.aggregates import Measured
-from mpitrace.analysis.slices.results import Whole
+from mpitrace.analysis.slices.aggregates import Partials
+from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.survey import Survey
-from mpitrace.analysis.tables.sharing import Sharing
+from mpitrace.analysis.tables.sharing import GpuSharing
 from mpitrace.columns.frames import Frame
 from mpitrace.model.metadata import Process
 from mpitrace.store.merged_file import MergedFile, Row
@@ -23,17 +23,19 @@ MOST_MISSING_RANKS = 100_000
 ABOUT_WAITING = ("straggler", "imbalance", "late_sender", "late_receiver")
 
 
-def measure_findings(marking: Marking, waits: Frame, sharing: Sharing, survey: Survey) -> Measured:
+def measure_findings(
+    marking: Marking, waits: Frame, sharing: GpuSharing, survey: Survey
+) -> Partials:
     """One slice's part."""
-    measured = mark_gpus(marking, waits, sharing, survey) | mark_copies(marking, survey)
+    partials = mark_gpus(marking, waits, sharing, survey) | mark_copies(marking, survey)
     waiting = WaitMarks(marking, waits)
     by_moment = {"shared_ns": shared_ns(marking, sharing), "waiting_ns": waiting.waiting_ns()}
-    return measured | waiting.measure() | marking.measure(**by_moment)
+    return partials | waiting.measure() | marking.measure(**by_moment)
 
 
-def findings_tables(whole: Whole, survey: Survey) -> dict[str, list[Row]]:
+def findings_tables(results: Results, survey: Survey) -> dict[str, list[Row]]:
     """By falling cost, after `incomplete`. The most specific kinds claim their time first."""
-    ledger = Ledger(whole)
+    ledger = Ledger(results)
     gpus.throttled(ledger)
     gpus.contention(ledger, survey)
     copies.staged(ledger)
@@ -46,12 +48,12 @@ def findings_tables(whole: Whole, survey: Survey) -> dict[str, list[Row]]:
     findings = sorted(ledger.findings, key=lambda it: -it["cost_ns"])
     for finding in findings:
         if finding["kind"] in ABOUT_WAITING:
-            finding["advice"] += _crowding(whole.merged.processes)
-    if not whole.ranks.all():
+            finding["advice"] += _crowding(results.merged.processes)
+    if not results.ranks.all():
         # What concerns some ranks is what they cause, and what they wait for.
         ranks, waited_ns = (
-            set(whole.roster.ranks[whole.ranks].tolist()),
-            waiting.longest_wait_ns(whole.ranks),
+            set(results.run_index.ranks[results.ranks].tolist()),
+            waiting.longest_wait_ns(results.ranks),
         )
         findings = [
             finding
@@ -59,7 +61,7 @@ def findings_tables(whole: Whole, survey: Survey) -> dict[str, list[Row]]:
             if not ranks.isdisjoint(finding["ranks"])
             or (finding["kind"] in ABOUT_WAITING and 4 * waited_ns >= finding["cost_ns"])
         ]
-    return {"findings": _incomplete(whole.merged) + findings, "minor_findings": ledger.minor}
+    return {"findings": _incomplete(results.merged) + findings, "minor_findings": ledger.minor}
 
 
 def _crowding(processes: list[Process]) -> str:
@@ -83,15 +85,15 @@ def _incomplete(merged: MergedFile) -> list[Row]:
     warnings = [notice.text for notice in merged.run.notices if notice.level == "warning"]
     if not warnings:
         return []
-    whole = {process.rank for process in merged.processes}
-    whole -= {process.rank for process in merged.processes if not process.complete}
+    results = {process.rank for process in merged.processes}
+    results -= {process.rank for process in merged.processes if not process.complete}
     expected = set(range(min(merged.run.world_size or 0, MOST_MISSING_RANKS)))
     expected |= {process.rank or 0 for process in merged.processes}
     more = f"; and {len(warnings) - 2} more" if warnings[2:] else ""
     return [
         {
             "kind": "incomplete",
-            "ranks": sorted(expected - whole),
+            "ranks": sorted(expected - results),
             "cost_ns": 0,
             "share": 0.0,
             "text": f"The trace is incomplete: {'; '.join(warnings[:2])}{more}",

@@ -19,10 +19,10 @@ class _Marked:
     """The copies with one mark, of which some are on the critical path."""
 
     def __init__(self, ledger: Ledger, mark: Mark) -> None:
-        copies = ledger.whole.figures[COPIES]
+        copies = ledger.results.aggregates[COPIES]
         self._copies = copies.compress(copies["mark"] == mark)
         self.count = self.total("count")
-        self.ranks = ledger.roster.ranks[np.unique(self._copies["rank"])].tolist()
+        self.ranks = ledger.run_index.ranks[np.unique(self._copies["rank"])].tolist()
 
     def total(self, field: str) -> int:
         return int(self._copies[field].sum())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpitrace.analysis.findings.marks import Mark, Marking
-from mpitrace.analysis.slices.aggregates import Figure, Measured, rounded
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials, rounded
 from mpitrace.analysis.slices.survey import SMALL_BYTES, Survey, host_copies
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
@@ -12,29 +12,32 @@ from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
 
 #: The marked copies. `guessed` are staged for messages whose sizes were not recorded.
-COPIES = Figure("marked copies", ("mark", "rank", "size"))
+COPIES = Aggregate("marked copies", ("mark", "rank", "size"))
 
 
-def mark_copies(marking: Marking, survey: Survey) -> Measured:
+def mark_copies(marking: Marking, survey: Survey) -> Partials:
     chosen = host_copies(marking.activity)
     return _Copies(marking, chosen).mark(survey) if len(chosen) else {}
 
 
 class _Copies:
     def __init__(self, marking: Marking, chosen: Integers) -> None:
-        a = self._activity = marking.activity
+        activity = self._activity = marking.activity
         self._marking = marking
-        self._rows, self._calls = a.work[chosen], a.launch[chosen]
-        self._bytes, self._inward = a.bytes[self._rows], a.variant[self._rows] == Direction.HtoD
+        self._rows, self._calls = activity.work[chosen], activity.launch[chosen]
+        self._bytes, self._inward = (
+            activity.bytes[self._rows],
+            activity.variant[self._rows] == Direction.HtoD,
+        )
 
-    def mark(self, survey: Survey) -> Measured:
-        a, rows = self._activity, self._rows
+    def mark(self, survey: Survey) -> Partials:
+        activity, rows = self._activity, self._rows
         staged, guessed = self._staged()
-        spent_ns = (a.end[rows] - a.start[rows]).clip(min=1)
+        spent_ns = (activity.end[rows] - activity.start[rows]).clip(min=1)
         rates = self._bytes / spent_ns
-        small, pageable = self._bytes < SMALL_BYTES, a.flags[rows] & Flag.PAGEABLE != 0
+        small, pageable = self._bytes < SMALL_BYTES, activity.flags[rows] & Flag.PAGEABLE != 0
         each = Frame(
-            rank=a.ranks_of(rows),
+            rank=activity.ranks_of(rows),
             size=rounded(self._bytes),
             count=np.ones(len(rows), np.int64),
             inward=self._inward,
@@ -51,29 +54,35 @@ class _Copies:
         ):
             if chosen.any():
                 self._marking.mark(mark, self._times(chosen))
-            parts.append(each.compress(chosen & a.owned[rows]))
+            parts.append(each.compress(chosen & activity.owned[rows]))
             parts[-1]["mark"] = np.full(len(parts[-1]), int(mark))
         return COPIES.of(**Frame.joined(parts).columns)
 
     def _times(self, chosen: Mask) -> Integers:
         """The copies; and from their calls' start to their end, unless other work was running."""
-        a, rows, calls = self._activity, self._rows[chosen], self._calls[chosen]
-        spans, known = a.spans(rows), calls != ABSENT
+        activity, rows, calls = self._activity, self._rows[chosen], self._calls[chosen]
+        spans, known = activity.spans(rows), calls != ABSENT
         lead = spans[:, known]
-        lead[0] -= (a.start[rows[known]] - a.start[calls[known]]).clip(min=0)
-        around = intervals.union(lead, a.spans(calls[known]))
-        others = intervals.union(a.spans(np.setdiff1d(a.work, rows), a.roster.process_of_track))
-        tracks = a.lanes(around[0])
-        by_process = a.laid_out(a.roster.process_of_track[tracks], a.times(around))
+        lead[0] -= (activity.start[rows[known]] - activity.start[calls[known]]).clip(min=0)
+        around = intervals.union(lead, activity.spans(calls[known]))
+        others = intervals.union(
+            activity.spans(np.setdiff1d(activity.work, rows), activity.run_index.process_of_track)
+        )
+        tracks = activity.lanes(around[0])
+        by_process = activity.laid_out(
+            activity.run_index.process_of_track[tracks], activity.times(around)
+        )
         ours, _, alone = intervals.overlaps(by_process, intervals.outside(others))
-        return self._marking.times_on(np.hstack([spans, a.laid_out(tracks[ours], a.times(alone))]))
+        return self._marking.times_on(
+            np.hstack([spans, activity.laid_out(tracks[ours], activity.times(alone))])
+        )
 
     def _followed(
         self, rows: Integers, sizes: Integers, first: Mask, second: Mask
     ) -> tuple[Integers, Integers]:
         """Pairs of rows, in one process and of one size, with none of that size between them."""
-        a = self._activity
-        ids, _ = group_ids(a.roster.process_of_track[a.track[rows]], sizes)
+        activity = self._activity
+        ids, _ = group_ids(activity.run_index.process_of_track[activity.track[rows]], sizes)
         order = np.lexsort((rows, ids))
         ids, first, second = ids[order], first[order], second[order]
         # Halos go in batches: two copies and then two sends are two such pairs.
@@ -85,22 +94,22 @@ class _Copies:
         return order[np.append(pairs, False)[batches]], order[np.append(False, pairs)[batches]]
 
     def _staged(self) -> tuple[Mask, bool]:
-        a, staged = self._activity, np.zeros(len(self._rows), np.bool_)
-        mpi = (a.kind == Kind.MPI) | (a.kind == Kind.MPI_PART)
-        mpi &= (a.variant != Operation.NONE) & (a.variant != Operation.PROBE)
-        calls = np.flatnonzero(mpi & (a.bytes > 0))
-        calls = calls[np.isin(a.bytes[calls], np.unique(self._bytes))]
+        activity, staged = self._activity, np.zeros(len(self._rows), np.bool_)
+        mpi = (activity.kind == Kind.MPI) | (activity.kind == Kind.MPI_PART)
+        mpi &= (activity.variant != Operation.NONE) & (activity.variant != Operation.PROBE)
+        calls = np.flatnonzero(mpi & (activity.bytes > 0))
+        calls = calls[np.isin(activity.bytes[calls], np.unique(self._bytes))]
         # A reduced scalar, as in a test for convergence, is needed on the host anyway.
-        calls = calls[(a.variant[calls] < Operation.BARRIER) | (a.bytes[calls] > 64)]
+        calls = calls[(activity.variant[calls] < Operation.BARRIER) | (activity.bytes[calls] > 64)]
         guessed = False
         for inward in (False, True):
             skipped = Operation.SEND if inward else Operation.RECEIVE
-            messages = calls[a.variant[calls] != skipped]
+            messages = calls[activity.variant[calls] != skipped]
             if not inward:
-                messages = messages[a.variant[messages] != Operation.COMPLETION]
+                messages = messages[activity.variant[messages] != Operation.COMPLETION]
             copies = np.flatnonzero(self._inward == inward)
             unsized, guesses = self._unsized_messages(copies, inward)
-            sizes = np.concatenate([self._bytes[copies], a.bytes[messages], guesses])
+            sizes = np.concatenate([self._bytes[copies], activity.bytes[messages], guesses])
             messages, guessed = np.append(messages, unsized), guessed or bool(len(unsized))
             rows = np.append(self._rows[copies], messages)
             is_copy = np.arange(len(rows)) < len(copies)
@@ -111,10 +120,12 @@ class _Copies:
 
     def _unsized_messages(self, copies: Integers, inward: bool) -> tuple[Integers, Integers]:
         """Calls that a source records by name only, each with the size of the copy beside it."""
-        a = self._activity
-        if not len(copies) or (a.variant[a.kind == Kind.MPI] == Operation.SEND).any():
+        activity = self._activity
+        if not len(copies) or (activity.variant[activity.kind == Kind.MPI] == Operation.SEND).any():
             return copies[:0], copies[:0]
-        calls = np.flatnonzero(a.named("(?i)^MPI_.*" + ("recv" if inward else "send"), Kind.MPI))
+        calls = np.flatnonzero(
+            activity.named("(?i)^MPI_.*" + ("recv" if inward else "send"), Kind.MPI)
+        )
         beside = np.searchsorted(self._rows[copies], calls) - (not inward)
         return calls, self._bytes[copies].take(beside, mode="clip")
 

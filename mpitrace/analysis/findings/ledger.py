@@ -8,7 +8,7 @@ import numpy as np
 
 from mpitrace.analysis.findings.marks import MOMENTS, STRETCHES, WINDOW, Mark
 from mpitrace.analysis.slices.labels import Label, label_of
-from mpitrace.analysis.slices.results import Whole
+from mpitrace.analysis.slices.results import Results
 from mpitrace.columns.grouping import positions_by, sums
 from mpitrace.model.events import Integers, Mask
 from mpitrace.store.merged_file import Row
@@ -21,17 +21,21 @@ Claim = Mask
 
 
 class Ledger:
-    def __init__(self, whole: Whole) -> None:
-        self.whole, self.roster, self.moments = whole, whole.roster, whole.figures[MOMENTS]
-        self.rank_of_moment = whole.roster.rank_of_track[self.moments["track"]]
+    def __init__(self, results: Results) -> None:
+        self.results, self.run_index, self.moments = (
+            results,
+            results.run_index,
+            results.aggregates[MOMENTS],
+        )
+        self.rank_of_moment = results.run_index.rank_of_track[self.moments["track"]]
         self.findings: list[Row] = []
         #: Patterns that are surely there but cost too little to be findings.
         self.minor: list[Row] = []
-        self.window_ns = whole.total(WINDOW, "window_ns")
-        self._settled_ns = whole.total(WINDOW, "settled_ns")
+        self.window_ns = results.total(WINDOW, "window_ns")
+        self._settled_ns = results.total(WINDOW, "settled_ns")
         self._open = np.ones(len(self.moments), np.bool_)
-        self._whole = "the selected time" if whole.is_selection else "the run"
-        if max(self.window_ns, 1) < 0.98 * whole.selected_ns:
+        self._whole = "the selected time" if results.is_selection else "the run"
+        if max(self.window_ns, 1) < 0.98 * results.selected_ns:
             self._whole += ", start-up aside"
 
     def claim(self, mark: Mark) -> Claim:
@@ -82,12 +86,14 @@ class Ledger:
             self.write_off(claim)
 
     def ns_by_rank(self, claim: Claim) -> Integers:
-        return sums(self.rank_of_moment[claim], len(self.roster.ranks), self.moments["ns"][claim])
+        return sums(
+            self.rank_of_moment[claim], len(self.run_index.ranks), self.moments["ns"][claim]
+        )
 
     def main_ranks(self, claim: Claim) -> list[int]:
         """The ranks that hold a fair part of the claim."""
         shares = self.ns_by_rank(claim)
-        return self.roster.ranks[shares >= 0.2 * shares.max()].tolist()
+        return self.run_index.ranks[shares >= 0.2 * shares.max()].tolist()
 
     def doing(self, claim: Claim) -> list[tuple[Label, float]]:
         """What the path was doing, with its share of the claim."""
@@ -96,12 +102,12 @@ class Ledger:
             self.ns(claim),
         )
         return [
-            (label_of(self.roster.names, it["label"]), it["ns"] / claimed_ns)
+            (label_of(self.run_index.names, it["label"]), it["ns"] / claimed_ns)
             for it in labels.take(np.argsort(-labels["ns"], kind="stable")).rows()
         ]
 
     def _evidence(self, mark: Mark, claim: Claim) -> Row:
-        found, claimed = self.whole.figures[STRETCHES], self.moments.compress(claim)
+        found, claimed = self.results.aggregates[STRETCHES], self.moments.compress(claim)
         at = positions_by((found["marks"], found["track"]), (claimed["marks"], claimed["track"]))
         longest = (found["ns"] * ((found["mark"] == mark) & (at >= 0))).argmax()
         start_ns = int(found["start_ns"][longest])

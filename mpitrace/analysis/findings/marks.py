@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.aggregates import Figure, Measured
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.results import measure_lengths
-from mpitrace.analysis.waits.critical_path import Pieces
+from mpitrace.analysis.waits.critical_path import PathSegments
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.model import calls as cuda_calls
@@ -49,28 +49,29 @@ _OPEN = 2 * int(max(Mark))
 _SHOWN = ~(Mark.DELAYED | Mark.HALF_WAIT | Mark.MOST_WAIT | Mark.BY_SEVERAL | Mark.SETTLED)
 
 #: The path's time. `shared_ns` is what a kernel got of it, and `waiting_ns` the ranks' waits in it.
-MOMENTS = Figure("moments", ("marks", "track", "label"))
+MOMENTS = Aggregate("moments", ("marks", "track", "label"))
 #: The longest unbroken stretch of each mark that touches moments with these marks and track.
-STRETCHES = Figure("stretches", ("mark", "marks", "track"), best="ns")
-WINDOW = Figure("window", ("start_ns",))
+STRETCHES = Aggregate("stretches", ("mark", "marks", "track"), best="ns")
+WINDOW = Aggregate("window", ("start_ns",))
 
 
 class Marking:
     def __init__(
-        self, activity: Activity, path: Pieces, working: Integers, settled_ns: int
+        self, activity: Activity, path: PathSegments, working: Integers, settled_ns: int
     ) -> None:
-        a = self.activity = activity
+        self.activity = activity
         self._path = path
-        # Pieces are many; most questions need only where the path changes its track.
+        # Segments are many; most questions need only where the path changes its track.
         changes = np.flatnonzero(np.diff(path.tracks, prepend=-1))
         self._tracks = path.tracks[changes]
         self._times = np.stack([path.times[0, changes], path.times[1, np.roll(changes, -1) - 1]])
-        once = np.flatnonzero(a.named(cuda_calls.STARTS_UP, Kind.API))
+        once = np.flatnonzero(activity.named(cuda_calls.STARTS_UP, Kind.API))
         #: The time that findings are about.
-        self.window = intervals.without(working, self.times_on(a.spans(once)))
+        self.window = intervals.without(working, self.times_on(activity.spans(once)))
         # No rank is blamed for the time that tracing took from it.
         stalls = self.times_on(
-            a.spans(np.flatnonzero(a.of_kind(Kind.STALL))), a.roster.process_of_track
+            activity.spans(np.flatnonzero(activity.of_kind(Kind.STALL))),
+            activity.run_index.process_of_track,
         )
         self._open = intervals.without(self.window, stalls)
         self._marked = {
@@ -105,23 +106,23 @@ class Marking:
         cuts = np.concatenate(edges)
         order = np.argsort(cuts, kind="stable")
         cuts, marks = cuts[order], np.bitwise_xor.accumulate(flips[order])
-        pieces = np.cumsum(order < len(path.tracks)) - 1
+        segments = np.cumsum(order < len(path.tracks)) - 1
         kept = np.flatnonzero(
-            (cuts[1:] > cuts[:-1]) & (marks[:-1] & _OPEN != 0) & (pieces[:-1] != ABSENT)
+            (cuts[1:] > cuts[:-1]) & (marks[:-1] & _OPEN != 0) & (segments[:-1] != ABSENT)
         )
-        pieces = pieces[kept]
+        segments = segments[kept]
         return Frame(
             start_ns=cuts[kept],
             end_ns=cuts[kept + 1],
             marks=marks[kept] & ~_OPEN,
-            track=path.tracks[pieces],
-            label=path.labels[pieces],
+            track=path.tracks[segments],
+            label=path.labels[segments],
         )
 
-    def measure(self, **by_moment: Floats) -> Measured:
+    def measure(self, **by_moment: Floats) -> Partials:
         moments = self.moments
         lengths = moments["end_ns"] - moments["start_ns"]
-        measured = MOMENTS.of(**moments.only(*MOMENTS.keys).columns, ns=lengths, **by_moment)
+        partials = MOMENTS.of(**moments.only(*MOMENTS.keys).columns, ns=lengths, **by_moment)
         # Labels do not matter to a stretch, and most moments differ only in those.
         opens = moments["start_ns"] != np.append(-1, moments["end_ns"])[:-1]
         for key in ("marks", "track"):
@@ -129,9 +130,9 @@ class Marking:
         runs = moments.only("start_ns", "marks", "track").compress(opens)
         runs["end_ns"] = moments["end_ns"][np.roll(opens, -1)]
         stretches = [_stretches(runs, it) for it in (Mark.THROTTLED, *self._marked) if it & _SHOWN]
-        measured |= STRETCHES.of(**Frame.joined(stretches).columns)
+        partials |= STRETCHES.of(**Frame.joined(stretches).columns)
         sets = {"window_ns": self.window, "settled_ns": self._marked[Mark.SETTLED]}
-        return measured | measure_lengths(WINDOW, self.activity.start_ns, **sets)
+        return partials | measure_lengths(WINDOW, self.activity.start_ns, **sets)
 
 
 def _stretches(runs: Frame, mark: Mark) -> Frame:

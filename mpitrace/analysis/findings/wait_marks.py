@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpitrace.analysis.findings.marks import Mark, Marking
-from mpitrace.analysis.slices.aggregates import Figure, Measured
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.labels import event_labels
 from mpitrace.analysis.waits.roots import spans_of
 from mpitrace.columns import intervals
@@ -16,16 +16,16 @@ from mpitrace.model.layout import ABSENT, Kind, Operation, Wait
 DECIDING = int(~(Mark.MOST_WAIT | Mark.BY_SEVERAL | Mark.GPU_IDLE | Mark.SETTLED))
 
 #: How long each rank waited while the path had these deciding marks.
-WAITED = Figure("waited", ("marks", "rank"))
+WAITED = Aggregate("waited", ("marks", "rank"))
 #: Likewise, but only with the path on the rank that was waited for. A collective has no `waiter`.
-CHARGED = Figure(
+CHARGED = Aggregate(
     "charged", ("marks", "rank", "waiter", "kind", "name", "on_gpu"), lump=("waiter", "ns")
 )
 #: Of each pair's waits for messages, the costliest, with the name of the range around it.
-PAIRS = Figure("pairs", ("waiter", "rank", "kind"), best="ns", lump=("rank", "ns"))
-BY_RANK = Figure("waits and work by rank", ("rank",))
+PAIRS = Aggregate("pairs", ("waiter", "rank", "kind"), best="ns", lump=("rank", "ns"))
+BY_RANK = Aggregate("waits and work by rank", ("rank",))
 #: The time of each rank in each range and kernel.
-SPENT = Figure("spent", ("rank", "label"))
+SPENT = Aggregate("spent", ("rank", "label"))
 
 
 def few_of(ranks: int) -> int:
@@ -34,20 +34,24 @@ def few_of(ranks: int) -> int:
 
 class WaitMarks:
     def __init__(self, marking: Marking, waits: Frame) -> None:
-        a = self._activity = marking.activity
-        self._marking, ranks, size = marking, a.roster.rank_of_track, len(a.roster.ranks)
+        activity = self._activity = marking.activity
+        self._marking, ranks, size = (
+            marking,
+            activity.run_index.rank_of_track,
+            len(activity.run_index.ranks),
+        )
         waiters, causes = ranks[waits["track"]], ranks[waits["cause_track"]]
         rows = np.flatnonzero((waits["kind"] <= int(Wait.COLLECTIVE)) & (waiters != causes))
         self._waits, self._waiters, self._causes = waits.take(rows), waiters[rows], causes[rows]
-        self._blamed = blamed = spans_of(a, self._waits, self._causes)
-        waiting = intervals.union(spans_of(a, self._waits, self._waiters))
-        self._waiting_ranks, self._waiting = a.lanes(waiting[0]), a.times(waiting)
+        self._blamed = blamed = spans_of(activity, self._waits, self._causes)
+        waiting = intervals.union(spans_of(activity, self._waits, self._waiters))
+        self._waiting_ranks, self._waiting = activity.lanes(waiting[0]), activity.times(waiting)
         #: The starts and the ends of all ranks' waiting, each in order.
         self._sorted = np.sort(self._waiting)
 
         # A rank that is moving data is not late.
-        moving = a.of_kind(Kind.MPI) & (a.variant != int(Operation.NONE))
-        moving[a.work[a.is_nccl]] = True
+        moving = activity.of_kind(Kind.MPI) & (activity.variant != int(Operation.NONE))
+        moving[activity.work[activity.is_nccl]] = True
         not_moving, kinds = intervals.outside(marking.times_in(moving)), self._waits["kind"]
         for mark, spans in (
             (Mark.AWAITED, blamed),
@@ -72,8 +76,12 @@ class WaitMarks:
         found[at] = so_far[1] - so_far[0]
         return found
 
-    def measure(self) -> Measured:
-        a, window, size = self._activity, self._marking.window, len(self._activity.roster.ranks)
+    def measure(self) -> Partials:
+        activity, window, size = (
+            self._activity,
+            self._marking.window,
+            len(self._activity.run_index.ranks),
+        )
         moments = self._marking.moments
         moments = moments.compress(moments["marks"] & int(Mark.AWAITED) != 0)
         times, marks = (
@@ -86,30 +94,40 @@ class WaitMarks:
             parts.append(np.stack([np.full(size, own), np.arange(size), by_rank])[:, by_rank > 0])
         waited = WAITED.of(**dict(zip(("marks", "rank", "ns"), np.hstack(parts), strict=True)))
 
-        work = a.work[~a.is_nccl]
-        counted = work[a.owned[work]]
+        work = activity.work[~activity.is_nccl]
+        counted = work[activity.owned[work]]
         overall = BY_RANK.of(
             rank=np.arange(size),
             waited_ns=sums(self._waiting_ranks, size, intervals.overlap_ns(self._waiting, window)),
-            work_ns=sums(a.ranks_of(counted), size, a.end[counted] - a.start[counted]),
+            work_ns=sums(
+                activity.ranks_of(counted), size, activity.end[counted] - activity.start[counted]
+            ),
         )
-        rows = np.append(work[a.kind[work] == Kind.KERNEL], np.flatnonzero(a.of_kind(Kind.RANGE)))
-        spent_ns = intervals.overlap_ns(np.stack([a.start[rows], a.end[rows]]), window)
-        spent = SPENT.of(rank=a.ranks_of(rows), label=event_labels(a, rows), ns=spent_ns)
+        rows = np.append(
+            work[activity.kind[work] == Kind.KERNEL], np.flatnonzero(activity.of_kind(Kind.RANGE))
+        )
+        spent_ns = intervals.overlap_ns(
+            np.stack([activity.start[rows], activity.end[rows]]), window
+        )
+        spent = SPENT.of(
+            rank=activity.ranks_of(rows), label=event_labels(activity, rows), ns=spent_ns
+        )
 
-        by_rank_then_time = a.laid_out(a.roster.rank_of_track[moments["track"]], times)
+        by_rank_then_time = activity.laid_out(
+            activity.run_index.rank_of_track[moments["track"]], times
+        )
         order = np.argsort(by_rank_then_time[0], kind="stable")
         return waited | overall | spent | self._charged(by_rank_then_time[:, order], marks[order])
 
-    def _charged(self, path: Integers, marks: Integers) -> Measured:
-        a, waits = self._activity, self._waits
+    def _charged(self, path: Integers, marks: Integers) -> Partials:
+        activity, waits = self._activity, self._waits
         for_message = waits["kind"] != int(Wait.COLLECTIVE)
         keys = Frame(
             rank=self._causes,
             waiter=np.where(for_message, self._waiters, ABSENT),
             kind=waits["kind"],
             name=waits["name"],
-            on_gpu=(a.roster.gpu_of_track != ABSENT)[waits["track"]],
+            on_gpu=(activity.run_index.gpu_of_track != ABSENT)[waits["track"]],
         )
         ids, count = group_ids(*keys.columns.values())
         groups, total_ns = keys.take(a_row_of_each(ids, count)), np.zeros(len(ids), np.int64)
@@ -121,11 +139,11 @@ class WaitMarks:
 
         rows = np.flatnonzero(for_message)
         rows = Frame(row=rows, group=ids[rows], ns=total_ns[rows]).best("ns", "group")["row"]
-        ends = np.minimum(waits["end_ns"][rows], a.stop_ns)
-        around = a.doing(a.laid_out(waits["track"][rows], ends - 1), Kind.RANGE)
+        ends = np.minimum(waits["end_ns"][rows], activity.stop_ns)
+        around = activity.doing(activity.laid_out(waits["track"][rows], ends - 1), Kind.RANGE)
         pairs = keys.only(*PAIRS.keys).take(rows)
         pairs["ns"], pairs["range"] = (
             total_ns[rows],
-            np.where(around == ABSENT, ABSENT, a.name[around]),
+            np.where(around == ABSENT, ABSENT, activity.name[around]),
         )
         return CHARGED.of(**Frame.joined(parts).columns) | PAIRS.of(**pairs.columns)

@@ -41,8 +41,12 @@ REORDERING = {
 
 class WaitFindings:
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._roster, self._figures = ledger, ledger.roster, ledger.whole.figures
-        self._charged = self._figures[CHARGED]
+        self._ledger, self._run_index, self._aggregates = (
+            ledger,
+            ledger.run_index,
+            ledger.results.aggregates,
+        )
+        self._charged = self._aggregates[CHARGED]
 
     def find(self) -> None:
         self._pairs(Wait.LATE_SENDER)
@@ -51,9 +55,9 @@ class WaitFindings:
 
     def longest_wait_ns(self, ranks: Mask) -> int:
         """The most that one of these ranks waited for others."""
-        return int(self._figures[BY_RANK]["waited_ns"][ranks].max())
+        return int(self._aggregates[BY_RANK]["waited_ns"][ranks].max())
 
-    def _claimed_ns(self, claim: Claim, figure: Frame, *keys: str) -> Floats:
+    def _claimed_ns(self, claim: Claim, aggregate: Frame, *keys: str) -> Floats:
         """The `ns` of each row, by how much the claim has of the moments with its keys."""
         moments = self._ledger.moments
         shares = Frame(marks=moments["marks"] & DECIDING, rank=self._ledger.rank_of_moment)
@@ -61,14 +65,14 @@ class WaitFindings:
             **shares.only(*keys).columns, ns=moments["ns"], claimed=moments["ns"] * claim
         )
         shares = shares.folded(*keys)
-        at = positions_by([figure[it] for it in keys], [shares[it] for it in keys])
-        return figure["ns"] * (shares["claimed"] / shares["ns"])[at]
+        at = positions_by([aggregate[it] for it in keys], [shares[it] for it in keys])
+        return aggregate["ns"] * (shares["claimed"] / shares["ns"])[at]
 
     def _waited_ns(self, claim: Claim) -> NDArray[Any]:
         """By rank: how much of the claim it spent waiting for another."""
-        waited = self._figures[WAITED]
+        waited = self._aggregates[WAITED]
         return np.bincount(
-            waited["rank"], self._claimed_ns(claim, waited, "marks"), len(self._roster.ranks)
+            waited["rank"], self._claimed_ns(claim, waited, "marks"), len(self._run_index.ranks)
         )
 
     def _charged_ns(self, claim: Claim) -> Floats:
@@ -77,13 +81,13 @@ class WaitFindings:
 
     def _call(self, charged_ns: Floats) -> str:
         by_name = np.bincount(self._charged["name"], charged_ns)
-        name = short_name(self._roster.names[by_name.argmax()])
+        name = short_name(self._run_index.names[by_name.argmax()])
         return name if by_name.max() >= 0.9 * by_name.sum() else f"{name} and other calls"
 
     def _busy_ns(self) -> Integers:
         """By rank. Time in MPI is no work, whether or not it is known what it waited for."""
-        waited_ns = self._figures[BY_RANK]["waited_ns"]
-        return self._ledger.window_ns - np.maximum(self._figures[IN_MPI]["window_ns"], waited_ns)
+        waited_ns = self._aggregates[BY_RANK]["waited_ns"]
+        return self._ledger.window_ns - np.maximum(self._aggregates[IN_MPI]["window_ns"], waited_ns)
 
     def _meanwhile(self, claim: Claim) -> str:
         (label, share), *others = self._ledger.doing(claim)
@@ -100,7 +104,7 @@ class WaitFindings:
 
     def _excess(self, claim: Claim, late: list[int]) -> str:
         """What the late ranks did more of than the others, which may have come before the wait."""
-        spent, is_late = self._figures[SPENT], np.isin(self._roster.ranks, late)
+        spent, is_late = self._aggregates[SPENT], np.isin(self._run_index.ranks, late)
         if not len(spent) or is_late.all():
             return ""
         labels, ids = np.unique(spent["label"], return_inverse=True)
@@ -111,7 +115,7 @@ class WaitFindings:
         if not len(fitting):
             return ""
         best = fitting[late_ns[fitting].argmin()]  # The innermost of nested ranges.
-        label = label_of(self._roster.names, int(labels[best]))
+        label = label_of(self._run_index.names, int(labels[best]))
         if label == self._ledger.doing(claim)[0][0]:
             return ""
         return f". What sets it apart is {format_ns(excess_ns[best])} more in {label}"
@@ -121,13 +125,16 @@ class WaitFindings:
         # A rank that several wait for at once is a straggler.
         is_late = ledger.claim(Mark.LATE_SENDER | Mark.LATE_RECEIVER)
         several = Mark.BY_SEVERAL
-        if len(self._roster.ranks) >= LARGE_JOB:
+        if len(self._run_index.ranks) >= LARGE_JOB:
             several |= Mark.MOST_WAIT
         by_several, by_any = map(ledger.ns_by_rank, (is_late & ledger.claim(several), is_late))
         claim = ledger.claim(mark) & (2 * by_several <= by_any)[ledger.rank_of_moment]
         if not ledger.matters(claim, cost_ns := ledger.ns(claim)):
             return
-        if ledger.ns(claim, "waiting_ns") < LEAST_WAITING * (len(self._roster.ranks) - 1) * cost_ns:
+        if (
+            ledger.ns(claim, "waiting_ns")
+            < LEAST_WAITING * (len(self._run_index.ranks) - 1) * cost_ns
+        ):
             return
         charged_ns = (
             self._charged_ns(claim) * (charged["kind"] == kind) * (charged["waiter"] != ABSENT)
@@ -136,15 +143,15 @@ class WaitFindings:
         by_pair = np.bincount(pairs, charged_ns)
         worst = pairs == by_pair.argmax()
         cause, held = charged["rank"][worst][0], charged["waiter"][worst][0]
-        late, waiter = self._roster.ranks[[cause, held]]
+        late, waiter = self._run_index.ranks[[cause, held]]
         others = int((by_pair >= 0.1 * by_pair.max()).sum()) - 1
         verb = "sent late" if kind == Wait.LATE_SENDER else "posted its receives late"
-        where, known = self._call(charged_ns * worst), self._figures[PAIRS]
+        where, known = self._call(charged_ns * worst), self._aggregates[PAIRS]
         around = known["range"][
             (known["rank"] == cause) & (known["waiter"] == held) & (known["kind"] == kind)
         ]
         if len(around) and around[0] != ABSENT:
-            where += f" (range `{self._roster.names[around[0]][:80]}`)"
+            where += f" (range `{self._run_index.names[around[0]][:80]}`)"
         own = claim & (ledger.rank_of_moment == cause)
         text = f"rank {late} {verb} and kept rank {waiter} waiting"
         if others:
@@ -164,11 +171,11 @@ class WaitFindings:
         ledger.charge(kind.name.lower(), mark, claim, cost_ns, ranks, text, advice)
 
     def _stragglers_or_imbalance(self) -> None:
-        ledger, ranks = self._ledger, self._roster.ranks
+        ledger, ranks = self._ledger, self._run_index.ranks
         claim = ledger.claim(Mark.AWAITED)
         if not ledger.matters(claim, cost_ns := ledger.ns(claim)):
             return
-        waited_ns = self._figures[BY_RANK]["waited_ns"]
+        waited_ns = self._aggregates[BY_RANK]["waited_ns"]
         order = np.argsort(waited_ns, kind="stable")
         steps, spread_ns = np.diff(waited_ns[order])[: few_of(len(ranks))], int(np.ptp(waited_ns))
         always = steps.max() >= MOSTLY * spread_ns >= MOSTLY * cost_ns / 2
@@ -184,7 +191,7 @@ class WaitFindings:
     def _imbalance(self, claim: Claim) -> None:
         ledger, busy_ns = self._ledger, self._busy_ns()
         workers = ~self._coordinates(busy_ns)
-        ranks, busy_ns = self._roster.ranks[workers], busy_ns[workers]
+        ranks, busy_ns = self._run_index.ranks[workers], busy_ns[workers]
         cost_ns = min(self._waited_ns(claim)[workers].mean(), busy_ns.max() - busy_ns.mean())
         if ledger.matters(claim, cost_ns):
             heavy = ranks[busy_ns > busy_ns.mean()].tolist()
@@ -200,7 +207,7 @@ class WaitFindings:
     def _coordinates(self, busy_ns: Integers) -> Mask:
         """Which rank, if any, is a master: nearly idle, and awaiting messages from most others."""
         idlest, is_master = int(busy_ns.argmin()), np.zeros(len(busy_ns), np.bool_)
-        pairs = self._figures[PAIRS]
+        pairs = self._aggregates[PAIRS]
         senders = np.count_nonzero(
             (pairs["waiter"] == idlest) & (pairs["kind"] == Wait.LATE_SENDER)
         )
@@ -214,7 +221,7 @@ class WaitFindings:
         charged_ns = self._charged_ns(claim)
         if 2 * charged_ns[self._charged["on_gpu"]].sum() < charged_ns.sum():
             return False
-        return bool(2 * np.ptp(self._figures[BY_RANK]["work_ns"]) < self._ledger.ns(claim))
+        return bool(2 * np.ptp(self._aggregates[BY_RANK]["work_ns"]) < self._ledger.ns(claim))
 
     def _stragglers(self, claim: Claim, always: list[int] | None) -> None:
         ledger = self._ledger

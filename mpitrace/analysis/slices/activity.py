@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.analysis.slices.edges import Slice
-from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns import intervals
 from mpitrace.columns.grouping import group_order
 from mpitrace.model import calls as cuda_calls
@@ -22,11 +22,17 @@ from mpitrace.model.layout import ABSENT, Kind
 class Activity:
     """A row is a position in these columns. `row` has the event's row in the whole table."""
 
-    def __init__(self, roster: Roster, piece: Slice) -> None:
-        self.roster, self.start_ns, self.stop_ns = roster, piece.start_ns, piece.stop_ns
-        self.bounds = intervals.between(piece.start_ns, min(piece.stop_ns, roster.run_ns))
-        events = piece.events.read()
-        if (events["row"][1:] <= events["row"][:-1]).any():  # Context came from several pieces.
+    def __init__(self, run_index: RunIndex, time_slice: Slice) -> None:
+        self.run_index, self.start_ns, self.stop_ns = (
+            run_index,
+            time_slice.start_ns,
+            time_slice.stop_ns,
+        )
+        self.bounds = intervals.between(
+            time_slice.start_ns, min(time_slice.stop_ns, run_index.run_ns)
+        )
+        events = time_slice.events.read()
+        if (events["row"][1:] <= events["row"][:-1]).any():  # Context came from several batches.
             order = np.argsort(events["row"], kind="stable")
             events = events.take(order[np.diff(events["row"][order], prepend=-1) > 0])
         self.row, self.start, self.end = events["row"], events["start_ns"], events["end_ns"]
@@ -61,18 +67,18 @@ class Activity:
         return (times >= self.start_ns) & (times < self.stop_ns)
 
     def laid_out(self, lanes: NDArray[Any], times: Integers) -> Integers:
-        return np.multiply(lanes, self.roster.span_ns, dtype=np.int64) + times
+        return np.multiply(lanes, self.run_index.span_ns, dtype=np.int64) + times
 
     def times(self, laid_out: Integers) -> Integers:
-        return laid_out - self.lanes(laid_out) * self.roster.span_ns  # Quicker than numpy's %.
+        return laid_out - self.lanes(laid_out) * self.run_index.span_ns  # Quicker than numpy's %.
 
     def lanes(self, laid_out: Integers) -> Integers:
-        return laid_out // self.roster.span_ns
+        return laid_out // self.run_index.span_ns
 
     def spans(self, rows: Integers, lane_of_track: Integers | None = None) -> Integers:
         """These events' intervals, laid out by track or by another lane."""
-        lanes = self.roster.tracks if lane_of_track is None else lane_of_track
-        offsets = (lanes * self.roster.span_ns).take(self.track.take(rows))
+        lanes = self.run_index.tracks if lane_of_track is None else lane_of_track
+        offsets = (lanes * self.run_index.span_ns).take(self.track.take(rows))
         spans = np.empty((2, len(rows)), np.int64)
         for times, row in zip((self.start, self.end), spans, strict=True):
             np.add(times.take(rows), offsets, out=row)
@@ -83,11 +89,11 @@ class Activity:
         rows = np.flatnonzero(chosen)
         tracks = self.track.take(rows)
         if (tracks[1:] < tracks[:-1]).any():
-            return rows[group_order(tracks, len(self.roster.tracks))]
+            return rows[group_order(tracks, len(self.run_index.tracks))]
         return rows
 
     def ranks_of(self, rows: Integers) -> Integers:
-        return self.roster.rank_of_track.take(self.track.take(rows))
+        return self.run_index.rank_of_track.take(self.track.take(rows))
 
     def of_kind(self, *kinds: Kind) -> Mask:
         found = self.kind == int(kinds[0])
@@ -96,7 +102,7 @@ class Activity:
         return found
 
     def named(self, pattern: str, kind: Kind) -> Mask:
-        matches = self.roster.named(pattern)
+        matches = self.run_index.named(pattern)
         if not matches.any():
             return np.zeros(len(self.kind), np.bool_)
         return matches.take(self.name) & self.of_kind(kind)
@@ -104,7 +110,7 @@ class Activity:
     @cached_property
     def is_nccl(self) -> Mask:
         """Which of `work` are NCCL kernels."""
-        return self.roster.named(cuda_calls.NCCL_KERNEL)[self.name[self.work]]
+        return self.run_index.named(cuda_calls.NCCL_KERNEL)[self.name[self.work]]
 
     @cached_property
     def launched(self) -> Integers:
@@ -128,7 +134,7 @@ class Activity:
 
     def drawn_on(self, tracks: Integers, only: Kind | None = None) -> Integers:
         """The rows, track by track, of what these tracks did."""
-        asked = np.zeros(len(self.roster.tracks), np.bool_)
+        asked = np.zeros(len(self.run_index.tracks), np.bool_)
         asked[tracks] = True
         drawn = (self.kind <= int(Kind.STALL)) & ~self.of_kind(Kind.MPI_PART)
         return self.by_track(

@@ -15,7 +15,7 @@ MOST_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
-class Figure:
+class Aggregate:
     """Rows with equal keys become one, in which the other fields are summed unless named here."""
 
     name: str
@@ -35,7 +35,7 @@ class Figure:
             rows = self._by_keys(rows)
         return rows
 
-    def of(self, **columns: NDArray[Any]) -> "Measured":
+    def of(self, **columns: NDArray[Any]) -> "Partials":
         return {self: self.folded(Frame(**columns))}
 
     def _by_keys(self, rows: Frame) -> Frame:
@@ -44,27 +44,27 @@ class Figure:
         return rows.folded(*self.keys, most=self.most, least=self.least)
 
 
-Measured = dict[Figure, Frame]
+Partials = dict[Aggregate, Frame]
 
 
-class Figures:
+class Aggregates:
     def __init__(self) -> None:
-        self._parts: dict[Figure, list[Frame]] = {}
+        self._parts: dict[Aggregate, list[Frame]] = {}
 
-    def add(self, measured: Measured) -> None:
-        for figure, rows in measured.items():
-            parts = self._parts.setdefault(figure, [])
+    def add(self, partials: Partials) -> None:
+        for aggregate, rows in partials.items():
+            parts = self._parts.setdefault(aggregate, [])
             parts.append(rows)
             if len(parts) > 256 or sum(map(len, parts)) > 2 * len(parts[0]) + MOST_ROWS:
-                parts[:] = [self[figure]]
+                parts[:] = [self[aggregate]]
 
-    def __contains__(self, figure: Figure) -> bool:
-        return figure in self._parts
+    def __contains__(self, aggregate: Aggregate) -> bool:
+        return aggregate in self._parts
 
-    def __getitem__(self, figure: Figure) -> Frame:
-        parts = self._parts[figure]
+    def __getitem__(self, aggregate: Aggregate) -> Frame:
+        parts = self._parts[aggregate]
         if len(parts) > 1:
-            parts[:] = [figure.folded(Frame.joined(parts))]
+            parts[:] = [aggregate.folded(Frame.joined(parts))]
         return parts[0]
 
 

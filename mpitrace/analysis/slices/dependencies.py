@@ -3,16 +3,16 @@
 import numpy as np
 
 from mpitrace.analysis.slices.edges import Edges
-from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns.frames import Frame
 from mpitrace.model import calls as cuda_calls
 from mpitrace.model.layout import ABSENT, Wait
-from mpitrace.parallel.batches import Span
-from mpitrace.parallel.spill import Scattered, Shelf
+from mpitrace.parallel.batches import Batch
+from mpitrace.parallel.spill import Partitioned, SpillFile
 from mpitrace.store.merged_file import MergedFile
 
 #: The event at `row`, on `track`, could not end before `cause_track` had got to `until_ns`.
-HOLD = np.dtype(
+DEPENDENCY = np.dtype(
     [
         *[(field, "<i8") for field in ("row", "until_ns", "bytes")],
         *[("track", "<i4"), ("cause_track", "<i4"), ("kind", "u1")],
@@ -20,15 +20,15 @@ HOLD = np.dtype(
 )
 
 
-def file_messages(
-    merged: MergedFile, roster: Roster, edges: Edges, shelf: Shelf, span: Span
-) -> Scattered:
+def partition_messages(
+    merged: MergedFile, run_index: RunIndex, edges: Edges, spill: SpillFile, span: Batch
+) -> Partitioned:
     fields = "sender", "send_ns", "send_track", "send_done_row", "bytes", "posted_ns"
     others = "posted_track", "receiver", "receive_ns", "receive_track", "receive_done_row"
     messages = merged.frame("messages", span.first, span.stop, *fields, *others)
-    offsets, slices_of = roster.offsets, edges.slices_of
+    offsets, slices_of = run_index.offsets, edges.slices_of
     # A receive that was posted after the send can have waited only in a probe before it.
-    probing = roster.named(cuda_calls.POLLS).any()
+    probing = run_index.named(cuda_calls.POLLS).any()
     late = messages.compress((messages["send_ns"] > messages["posted_ns"]) | probing)
     senders = Frame(
         row=offsets[late["receiver"]] + late["receive_done_row"],
@@ -52,19 +52,19 @@ def file_messages(
         kind=np.full(len(late), Wait.LATE_RECEIVER, np.uint8),
     )
     slices = np.concatenate([sent, received[again], slices_of(late["posted_ns"])])
-    return shelf.scatter(Frame.joined([senders, senders.take(again), receivers]), slices)
+    return spill.partition(Frame.joined([senders, senders.take(again), receivers]), slices)
 
 
-def file_members(
-    merged: MergedFile, roster: Roster, edges: Edges, shelf: Shelf, span: Span
-) -> Scattered:
+def partition_members(
+    merged: MergedFile, run_index: RunIndex, edges: Edges, spill: SpillFile, span: Batch
+) -> Partitioned:
     fields = "process", "done_row", "enter_ns", "leave_ns", "awaited_ns", "awaited_track"
     members = merged.frame("collectives", span.first, span.stop, *fields)
     members = members.compress(
         (members["awaited_ns"] > members["enter_ns"]) & (members["done_row"] != ABSENT)
     )
-    holds = Frame(
-        row=roster.offsets[members["process"]] + members["done_row"],
+    dependencies = Frame(
+        row=run_index.offsets[members["process"]] + members["done_row"],
         until_ns=members["awaited_ns"],
         bytes=np.full(len(members), ABSENT),
         track=np.full(len(members), ABSENT),
@@ -72,4 +72,4 @@ def file_members(
         kind=np.full(len(members), Wait.COLLECTIVE, np.uint8),
     )
     moments = np.minimum(members["awaited_ns"], members["leave_ns"])
-    return shelf.scatter(holds, edges.slices_of(moments))
+    return spill.partition(dependencies, edges.slices_of(moments))

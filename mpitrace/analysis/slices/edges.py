@@ -7,14 +7,14 @@ import numpy as np
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import expanded
 from mpitrace.model.events import Integers
-from mpitrace.parallel.spill import Scattered, Shelf, Stored
+from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
 
 
 class Slice(NamedTuple):
     start_ns: int
     stop_ns: int
-    events: Stored
-    holds: Stored
+    events: SpilledRows
+    dependencies: SpilledRows
 
 
 class Edges(NamedTuple):
@@ -24,7 +24,7 @@ class Edges(NamedTuple):
 
     def slices_of(self, times: Integers) -> Integers:
         inner = self.times[1:-1]
-        # Most times of a piece lie in a few slices, among which counting beats searching.
+        # Most times of a batch lie in a few slices, among which counting beats searching.
         first, last = (
             np.searchsorted(inner, [times.min(), times.max()], "right") if len(times) else (0, 0)
         )
@@ -35,7 +35,9 @@ class Edges(NamedTuple):
             passed += times >= edge
         return passed + np.array([first])
 
-    def scatter(self, shelf: Shelf, rows: Frame, starts: Integers, ends: Integers) -> Scattered:
+    def partition(
+        self, spill: SpillFile, rows: Frame, starts: Integers, ends: Integers
+    ) -> Partitioned:
         """Files each row under every slice from its start to its end."""
         places, slices = expanded(self.slices_of(starts), self.slices_of(ends))
-        return shelf.scatter(rows, slices, places)
+        return spill.partition(rows, slices, places)

@@ -35,9 +35,9 @@ _WITHOUT_EVENT = {
 def label_numbers(activity: Activity, rows: Integers, moments: Integers) -> Integers:
     """Equal for events of one kind and name; a row of -1 is a laid-out moment without an event."""
     tracks = activity.lanes(moments)
-    roster = activity.roster
-    numbers = np.where(roster.gpu_of_track[tracks] == ABSENT, HOST_WORK, LAUNCH) * _KINDS
-    starts = roster.start_of_process[roster.process_of_track[tracks]]
+    run_index = activity.run_index
+    numbers = np.where(run_index.gpu_of_track[tracks] == ABSENT, HOST_WORK, LAUNCH) * _KINDS
+    starts = run_index.start_of_process[run_index.process_of_track[tracks]]
     numbers[activity.times(moments) < starts] = UNRECORDED * _KINDS
     numbers[rows != ABSENT] = event_labels(activity, rows[rows != ABSENT])
     return numbers

@@ -5,28 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
-from mpitrace.analysis.slices.aggregates import Figure, Figures, Measured
-from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.analysis.slices.aggregates import Aggregate, Aggregates, Partials
+from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns import intervals
 from mpitrace.model.events import Integers, Mask
 from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.views import gpu_labels
 
 #: By slice: `selected_ns`.
-SELECTED = Figure("selected time", ("start_ns",))
+SELECTED = Aggregate("selected time", ("start_ns",))
 
 
-def measure_lengths(figure: Figure, start_ns: int, **sets: Integers) -> Measured:
+def measure_lengths(aggregate: Aggregate, start_ns: int, **sets: Integers) -> Partials:
     lengths = {name: np.array([intervals.length_ns(it)]) for name, it in sets.items()}
-    return figure.of(start_ns=np.array([start_ns]), **lengths)
+    return aggregate.of(start_ns=np.array([start_ns]), **lengths)
 
 
 @dataclass
-class Whole:
+class Results:
     merged: MergedFile
-    roster: Roster
-    figures: Figures
-    #: The selected ranks, by position in `Roster.ranks`.
+    run_index: RunIndex
+    aggregates: Aggregates
+    #: The selected ranks, by position in `RunIndex.ranks`.
     ranks: Mask
     is_selection: bool
 
@@ -38,5 +38,5 @@ class Whole:
     def gpu_labels(self) -> list[str]:
         return gpu_labels(self.merged)
 
-    def total(self, figure: Figure, field: str) -> int:
-        return int(self.figures[figure][field].sum())
+    def total(self, aggregate: Aggregate, field: str) -> int:
+        return int(self.aggregates[aggregate][field].sum())

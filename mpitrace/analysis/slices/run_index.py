@@ -16,7 +16,7 @@ from mpitrace.text.units import format_ns
 UNBOUNDED_NS = 10_000_000
 
 
-class Roster:
+class RunIndex:
     def __init__(self, merged: MergedFile) -> None:
         tracks, processes = merged.definitions.tracks, merged.processes
         self.names, self.run_ns = merged.definitions.names, merged.run.duration_ns
@@ -53,7 +53,9 @@ class Roster:
         ]
         self._bound_of_track = np.array(bounds)[owners]
         pairs = [
-            (a, b, ns) for a, it in enumerate(merged.clocks) for b, ns in it.pair_bounds_ns.items()
+            (activity, b, ns)
+            for activity, it in enumerate(merged.clocks)
+            for b, ns in it.pair_bounds_ns.items()
         ]
         firsts, seconds, self._pair_bounds = np.array(pairs, np.int64).reshape(-1, 3).T
         self._pairs = domains[firsts], domains[seconds]

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpitrace.analysis.slices.dependencies import HOLD, file_members, file_messages
+from mpitrace.analysis.slices.dependencies import DEPENDENCY, partition_members, partition_messages
 from mpitrace.analysis.slices.edges import Edges, Slice
-from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import a_row_of_each, group_ids, group_order
 from mpitrace.model import calls as cuda_calls
 from mpitrace.model.events import MERGED_EVENT, Integers
 from mpitrace.model.layout import ABSENT, Counter, Kind
-from mpitrace.parallel.batches import PIECE_ROWS, Span, pieces_of
+from mpitrace.parallel.batches import BATCH_ROWS, Batch, batches_of
 from mpitrace.parallel.progress import Step
-from mpitrace.parallel.spill import Scattered, Shelf
+from mpitrace.parallel.spill import Partitioned, SpillFile
 from mpitrace.parallel.workers import Workers
 from mpitrace.store.merged_file import MergedFile, TableName
 
@@ -43,20 +43,20 @@ SLICED_EVENT = np.dtype(
 class Sliced(NamedTuple):
     edges: Edges
     slices: list[Slice]
-    #: When the first event of each piece starts.
-    piece_starts: Integers
+    #: When the first event of each batch starts.
+    batch_starts: Integers
 
 
 class _Slicing(NamedTuple):
     merged: MergedFile
-    roster: Roster
+    run_index: RunIndex
     edges: Edges
-    events: Shelf
-    holds: Shelf
+    events: SpillFile
+    dependencies: SpillFile
 
 
-class _Piece(NamedTuple):
-    filed: Scattered
+class _SlicedBatch(NamedTuple):
+    partitioned: Partitioned
     #: The first and the last event of each series.
     rims: Frame
     #: The first call or range of each process.
@@ -65,49 +65,53 @@ class _Piece(NamedTuple):
     start_ns: int
 
 
-def slice_trace(merged: MergedFile, roster: Roster, workers: Workers, holds: bool = True) -> Sliced:
-    rows, landmarks = int(roster.offsets[-1]), merged.landmarks()
-    count = -(-rows // max(SLICE_ROWS, LEAST_ROWS_PER_TRACK * len(roster.tracks)))
+def slice_trace(
+    merged: MergedFile, run_index: RunIndex, workers: Workers, dependencies: bool = True
+) -> Sliced:
+    rows, landmarks = int(run_index.offsets[-1]), merged.landmarks()
+    count = -(-rows // max(SLICE_ROWS, LEAST_ROWS_PER_TRACK * len(run_index.tracks)))
     inner = landmarks[np.arange(1, count) * len(landmarks) // max(count, 1)]
-    edges = Edges(np.unique([0, *inner, roster.run_ns + 1]))
-    shared = _Slicing(merged, roster, edges, workers.shelf(SLICED_EVENT), workers.shelf(HOLD))
-    tasks: list[tuple[TableName, Span]] = [("events", it) for it in pieces_of(roster.offsets)]
-    tables: tuple[TableName, ...] = ("messages", "collectives") if holds else ()
+    edges = Edges(np.unique([0, *inner, run_index.run_ns + 1]))
+    shared = _Slicing(
+        merged, run_index, edges, workers.spill(SLICED_EVENT), workers.spill(DEPENDENCY)
+    )
+    tasks: list[tuple[TableName, Batch]] = [("events", it) for it in batches_of(run_index.offsets)]
+    tables: tuple[TableName, ...] = ("messages", "collectives") if dependencies else ()
     for table in tables:
-        firsts = range(0, merged.rows(table), PIECE_ROWS)
-        tasks += [(table, Span(first, first + PIECE_ROWS, range(0))) for first in firsts]
-    results = workers.map(Step.SLICE, _slice_piece, shared, tasks, worth_a_pool=count > 1)
-    pieces, held = [], []
+        firsts = range(0, merged.rows(table), BATCH_ROWS)
+        tasks += [(table, Batch(first, first + BATCH_ROWS, range(0))) for first in firsts]
+    results = workers.map(Step.SLICE, _slice_batch, shared, tasks, worth_a_pool=count > 1)
+    batches, held = [], []
     for result in results:
-        if isinstance(result, _Piece):
-            pieces.append(result)
+        if isinstance(result, _SlicedBatch):
+            batches.append(result)
         else:
             held.append(result)
 
-    first_calls = Frame.joined([it.first_calls for it in pieces])
-    roster.main_track[first_calls["process"][::-1]] = first_calls["track"][::-1]
-    roster.has_ranges[np.concatenate([it.tracks_with_ranges for it in pieces])] = True
-    rims = Frame.joined([it.rims for it in pieces])
-    bridges = edges.scatter(shared.events, rims, *_reach_of_series(rims, 0, roster.run_ns))
+    first_calls = Frame.joined([it.first_calls for it in batches])
+    run_index.main_track[first_calls["process"][::-1]] = first_calls["track"][::-1]
+    run_index.has_ranges[np.concatenate([it.tracks_with_ranges for it in batches])] = True
+    rims = Frame.joined([it.rims for it in batches])
+    bridges = edges.partition(shared.events, rims, *_reach_of_series(rims, 0, run_index.run_ns))
     count = len(edges.times) - 1
-    events = shared.events.gather([*(it.filed for it in pieces), bridges], count)
+    events = shared.events.gather([*(it.partitioned for it in batches), bridges], count)
     times = edges.times.tolist()
-    slices = list(map(Slice, times, times[1:], events, shared.holds.gather(held, count)))
-    return Sliced(edges, slices, np.array([it.start_ns for it in pieces]))
+    slices = list(map(Slice, times, times[1:], events, shared.dependencies.gather(held, count)))
+    return Sliced(edges, slices, np.array([it.start_ns for it in batches]))
 
 
-def _slice_piece(shared: _Slicing, task: tuple[TableName, Span]) -> _Piece | Scattered:
+def _slice_batch(shared: _Slicing, task: tuple[TableName, Batch]) -> _SlicedBatch | Partitioned:
     table, span = task
     if table == "events":
         return _slice_events(shared, span)
-    file = file_messages if table == "messages" else file_members
-    return file(shared.merged, shared.roster, shared.edges, shared.holds, span)
+    file = partition_messages if table == "messages" else partition_members
+    return file(shared.merged, shared.run_index, shared.edges, shared.dependencies, span)
 
 
 _STORED_FIELDS = tuple(it for it in MERGED_EVENT.names or () if it not in ("peer", "tag"))
 
 
-def _as_sliced(roster: Roster, events: Frame, rows: Integers) -> Frame:
+def _as_sliced(run_index: RunIndex, events: Frame, rows: Integers) -> Frame:
     sliced = events.only("start_ns", "bytes", "flags", "kind", "variant")
     sliced["track"], sliced["name"] = (events[it].view(np.int32) for it in ("track", "name"))
     sliced["row"], sliced["end_ns"] = rows, events["start_ns"] + events["duration_ns"]
@@ -119,58 +123,62 @@ def _as_sliced(roster: Roster, events: Frame, rows: Integers) -> Frame:
     np.copyto(sliced["extra"], events["detail"], where=kinds == int(Kind.KERNEL))
     linked = ((kinds <= int(Kind.MEMSET)) | (kinds == int(Kind.AWAIT))) & (events["link"] != ABSENT)
     linked = np.flatnonzero(linked)
-    firsts = roster.offsets[roster.process_of_track[sliced["track"][linked]]]
+    firsts = run_index.offsets[run_index.process_of_track[sliced["track"][linked]]]
     sliced["link"][linked] = firsts + events["link"][linked]
     return sliced
 
 
-def _slice_events(shared: _Slicing, span: Span) -> _Piece:
-    merged, roster, edges = shared.merged, shared.roster, shared.edges
+def _slice_events(shared: _Slicing, span: Batch) -> _SlicedBatch:
+    merged, run_index, edges = shared.merged, shared.run_index, shared.edges
     stored = merged.frame("events", span.first, span.stop, *_STORED_FIELDS)
-    events = _as_sliced(roster, stored, np.arange(span.first, span.stop))
+    events = _as_sliced(run_index, stored, np.arange(span.first, span.stop))
     count, kinds = len(events), events["kind"]
     on_host = np.flatnonzero((kinds >= int(Kind.API)) & (kinds <= int(Kind.RANGE)))
-    firsts = np.searchsorted(on_host, roster.offsets[span.processes] - span.first)
+    firsts = np.searchsorted(on_host, run_index.offsets[span.processes] - span.first)
     tracks = events["track"][on_host[firsts[firsts < len(on_host)]]]
-    first_calls = Frame(process=roster.process_of_track[tracks], track=tracks)
+    first_calls = Frame(process=run_index.process_of_track[tracks], track=tracks)
 
     work = np.flatnonzero((events["link"] != ABSENT) & (kinds <= int(Kind.MEMSET)))
     calls = events["link"][work] - span.first
     if len(outside := np.flatnonzero((calls < 0) | (calls >= count))):
         rows, places = np.unique(events["link"][work[outside]], return_inverse=True)
-        fetched = _as_sliced(roster, merged.events_at(rows, *_STORED_FIELDS), rows)
+        fetched = _as_sliced(run_index, merged.events_at(rows, *_STORED_FIELDS), rows)
         events, calls[outside] = Frame.joined([events, fetched]), count + places
     starts, ends = events["start_ns"].copy(), events["end_ns"].copy()
     starts[work] = np.minimum(starts[work], starts[calls])
     ends[work] = np.maximum(ends[work], starts[calls])
     np.minimum.at(starts, calls, starts[work])
     np.maximum.at(ends, calls, ends[work])
-    if (polls := roster.named(cuda_calls.POLLS)).any():
+    if (polls := run_index.named(cuda_calls.POLLS)).any():
         ends += polls.take(events["name"]) * POLL_GAP_NS
 
-    rows = _rows_of_series(roster, events.cut(0, count), on_host)
+    rows = _rows_of_series(run_index, events.cut(0, count), on_host)
     series = events.only("track", "kind", "start_ns", "end_ns").take(rows)
-    earliest, latest = _reach_of_series(series, roster.run_ns, 0)
+    earliest, latest = _reach_of_series(series, run_index.run_ns, 0)
     starts[rows], ends[rows] = np.minimum(starts[rows], earliest), np.maximum(ends[rows], latest)
     ends[rows] += HANDOVER_NS * (series["kind"] == int(Kind.RANGE))
     ids, total = group_ids(_series_of(series))
     rims = np.union1d(rows[a_row_of_each(ids, total)], rows[::-1][a_row_of_each(ids[::-1], total)])
-    filed = edges.scatter(shared.events, events, starts, ends)
+    partitioned = edges.partition(shared.events, events, starts, ends)
     ranging = np.flatnonzero(np.bincount(stored["track"][kinds == int(Kind.RANGE)]))
-    return _Piece(
-        filed, events.take(rims), first_calls, ranging, int(events["start_ns"][0]) if count else 0
+    return _SlicedBatch(
+        partitioned,
+        events.take(rims),
+        first_calls,
+        ranging,
+        int(events["start_ns"][0]) if count else 0,
     )
 
 
-def _rows_of_series(roster: Roster, events: Frame, on_host: Integers) -> Integers:
+def _rows_of_series(run_index: RunIndex, events: Frame, on_host: Integers) -> Integers:
     """The events whose neighbours matter: GPU work, throttling, and threads that may hand over."""
     chosen = events["kind"] <= int(Kind.MEMSET)
-    if Counter.THROTTLED.value in roster.names:
+    if Counter.THROTTLED.value in run_index.names:
         is_sample = events["kind"] == int(Kind.SAMPLE)
-        chosen |= is_sample & (events["name"] == roster.names.index(Counter.THROTTLED.value))
-    threads = np.bincount(roster.process_of_track, roster.gpu_of_track == ABSENT)
+        chosen |= is_sample & (events["name"] == run_index.names.index(Counter.THROTTLED.value))
+    threads = np.bincount(run_index.process_of_track, run_index.gpu_of_track == ABSENT)
     if (threads > 1).any():
-        chosen[on_host] = (threads > 1)[roster.process_of_track][events["track"][on_host]]
+        chosen[on_host] = (threads > 1)[run_index.process_of_track][events["track"][on_host]]
     return np.flatnonzero(chosen)
 
 

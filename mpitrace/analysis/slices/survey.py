@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.aggregates import Figure, Figures, Measured, median, rounded
-from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.analysis.slices.aggregates import Aggregate, Aggregates, Partials, median, rounded
+from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.model import calls as cuda_calls
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
@@ -19,13 +19,13 @@ SMALL_BYTES = 64 << 10
 LEAST_BUS_RATE = 1.0
 _RATE_UNITS = 1 << 20
 
-_STARTS = Figure("MPI_Init", ("all",), most=("end_ns",))
-_ENDINGS = Figure("MPI_Finalize", ("all",), most=("start_ns",))
-_LAST_EVENT = Figure("last event", ("end_ns",), best="first")
-_MEETINGS = Figure("meetings", ("process",))
-_FIRST_MEETING = Figure("first meeting", ("process",), best="first")
-_RATES = Figure("rates of large copies", ("pageable", "rate"))
-_USES = Figure("uses of GPUs", ("use",), least=("first_kernel_ns",))
+_STARTS = Aggregate("MPI_Init", ("all",), most=("end_ns",))
+_ENDINGS = Aggregate("MPI_Finalize", ("all",), most=("start_ns",))
+_LAST_EVENT = Aggregate("last event", ("end_ns",), best="first")
+_MEETINGS = Aggregate("meetings", ("process",))
+_FIRST_MEETING = Aggregate("first meeting", ("process",), best="first")
+_RATES = Aggregate("rates of large copies", ("pageable", "rate"))
+_USES = Aggregate("uses of GPUs", ("use",), least=("first_kernel_ns",))
 
 
 class Survey(NamedTuple):
@@ -45,74 +45,93 @@ class Survey(NamedTuple):
 
 def host_copies(activity: Activity) -> Integers:
     """Positions in `work`, in order of row, of the program's own copies to or from the host."""
-    a = activity
-    directions = a.variant[a.work]
+    directions = activity.variant[activity.work]
     chosen = (directions == Direction.HtoD) | (directions == Direction.DtoH)
-    chosen &= (a.kind[a.work] == Kind.COPY) & (a.bytes[a.work] > 0)
+    chosen &= (activity.kind[activity.work] == Kind.COPY) & (activity.bytes[activity.work] > 0)
     if chosen.any():  # What MPI copies for itself is not the program's doing.
-        chosen &= a.launching_mpi_call == ABSENT
-    return np.flatnonzero(chosen)[np.argsort(a.work[chosen])]
+        chosen &= activity.launching_mpi_call == ABSENT
+    return np.flatnonzero(chosen)[np.argsort(activity.work[chosen])]
 
 
-def measure_survey(activity: Activity) -> Measured:
-    a, roster = activity, activity.roster
+def measure_survey(activity: Activity) -> Partials:
+    run_index = activity.run_index
     starts, endings = (
-        np.flatnonzero(a.named(name, Kind.MPI) & a.owned)
+        np.flatnonzero(activity.named(name, Kind.MPI) & activity.owned)
         for name in ("^MPI_Init(_thread)?$", "^MPI_Finalize$")
     )
     # A thread that only watches, as PyTorch's for NCCL does, may outlast all work.
-    watching = a.named(cuda_calls.ASKS_AFTER_WORK, Kind.API) | a.of_kind(Kind.STALL)
-    watching &= (roster.tracks != roster.main_track[roster.process_of_track]).take(a.track)
-    drawn = (a.kind <= int(Kind.STALL)) & ~watching
-    last = np.flatnonzero(drawn & (a.end == a.end.max(where=drawn, initial=0)))[:1]
+    watching = activity.named(cuda_calls.ASKS_AFTER_WORK, Kind.API) | activity.of_kind(Kind.STALL)
+    watching &= (run_index.tracks != run_index.main_track[run_index.process_of_track]).take(
+        activity.track
+    )
+    drawn = (activity.kind <= int(Kind.STALL)) & ~watching
+    last = np.flatnonzero(drawn & (activity.end == activity.end.max(where=drawn, initial=0)))[:1]
 
-    meets = (a.variant >= int(Operation.BARRIER)) | (a.variant == int(Operation.COMPLETION))
-    meets |= (a.variant == int(Operation.RECEIVE)) & (a.flags & int(Flag.NONBLOCKING) == 0)
-    rows = np.flatnonzero(meets & a.of_kind(Kind.MPI, Kind.MPI_PART) & a.owned)
-    edges = np.searchsorted(a.row[rows], roster.offsets)
+    meets = (activity.variant >= int(Operation.BARRIER)) | (
+        activity.variant == int(Operation.COMPLETION)
+    )
+    meets |= (activity.variant == int(Operation.RECEIVE)) & (
+        activity.flags & int(Flag.NONBLOCKING) == 0
+    )
+    rows = np.flatnonzero(meets & activity.of_kind(Kind.MPI, Kind.MPI_PART) & activity.owned)
+    edges = np.searchsorted(activity.row[rows], run_index.offsets)
     meeting = np.flatnonzero(np.diff(edges))
     firsts = rows[edges[meeting]]
 
-    copies = a.work[host_copies(a)]
-    copies = copies[(a.bytes[copies] >= SMALL_BYTES) & a.owned[copies]]
-    rates = a.bytes[copies] / (a.end[copies] - a.start[copies]).clip(min=1) * _RATE_UNITS
-    first_kernels = np.where(a.kind[a.work] == Kind.KERNEL, a.start[a.work], roster.span_ns)
+    copies = activity.work[host_copies(activity)]
+    copies = copies[(activity.bytes[copies] >= SMALL_BYTES) & activity.owned[copies]]
+    rates = (
+        activity.bytes[copies]
+        / (activity.end[copies] - activity.start[copies]).clip(min=1)
+        * _RATE_UNITS
+    )
+    first_kernels = np.where(
+        activity.kind[activity.work] == Kind.KERNEL,
+        activity.start[activity.work],
+        run_index.span_ns,
+    )
     return {
-        **_STARTS.of(all=0 * starts, end_ns=a.end[starts]),
-        **_ENDINGS.of(all=0 * endings, start_ns=a.start[endings], count=0 * endings + 1),
-        **_LAST_EVENT.of(end_ns=a.end[last], first=-a.row[last], track=a.track[last]),
+        **_STARTS.of(all=0 * starts, end_ns=activity.end[starts]),
+        **_ENDINGS.of(all=0 * endings, start_ns=activity.start[endings], count=0 * endings + 1),
+        **_LAST_EVENT.of(
+            end_ns=activity.end[last], first=-activity.row[last], track=activity.track[last]
+        ),
         **_MEETINGS.of(process=meeting, count=np.diff(edges)[meeting]),
-        **_FIRST_MEETING.of(process=meeting, first=-a.row[firsts], end_ns=a.end[firsts]),
+        **_FIRST_MEETING.of(
+            process=meeting, first=-activity.row[firsts], end_ns=activity.end[firsts]
+        ),
         **_RATES.of(
-            pageable=a.flags[copies] & Flag.PAGEABLE != 0,
+            pageable=activity.flags[copies] & Flag.PAGEABLE != 0,
             rate=rounded(rates.clip(max=2.0**62).astype(np.int64)),
             count=0 * copies + 1,
         ),
-        **_USES.of(use=roster.use_of_track[a.track[a.work]], first_kernel_ns=first_kernels),
+        **_USES.of(
+            use=run_index.use_of_track[activity.track[activity.work]], first_kernel_ns=first_kernels
+        ),
     }
 
 
-def survey_of(merged: MergedFile, roster: Roster, figures: Figures) -> Survey:
-    started = figures[_STARTS]["end_ns"].tolist()
+def survey_of(merged: MergedFile, run_index: RunIndex, aggregates: Aggregates) -> Survey:
+    started = aggregates[_STARTS]["end_ns"].tolist()
     # An imported trace may begin each rank's record as MPI_Init returns.
     started = started or [
         it.start_ns for it in merged.processes if "mpi" in it.sources and not it.token
     ]
-    endings = figures[_ENDINGS]
-    all_ended = endings["count"].sum() >= len(roster.ranks)
-    end_ns = int(endings["start_ns"][0]) if all_ended else roster.run_ns
-    busy = figures[_MEETINGS]["count"] >= CALLS_BEYOND_START_UP
-    last, rates = figures[_LAST_EVENT]["track"], figures[_RATES]
+    endings = aggregates[_ENDINGS]
+    all_ended = endings["count"].sum() >= len(run_index.ranks)
+    end_ns = int(endings["start_ns"][0]) if all_ended else run_index.run_ns
+    busy = aggregates[_MEETINGS]["count"] >= CALLS_BEYOND_START_UP
+    last, rates = aggregates[_LAST_EVENT]["track"], aggregates[_RATES]
     pinned, large = (
         median(it["rate"], it["count"]) / _RATE_UNITS if len(it) else None
         for it in (rates.compress(~rates["pageable"]), rates)
     )
     return Survey(
         (min(max(started, default=0), end_ns), end_ns),
-        int(figures[_FIRST_MEETING]["end_ns"][busy].max(initial=0)),
-        int(last[-1]) if len(last) and roster.timed else ABSENT,
+        int(aggregates[_FIRST_MEETING]["end_ns"][busy].max(initial=0)),
+        int(last[-1]) if len(last) and run_index.timed else ABSENT,
         pinned or 0.0,
         max(pinned or 0.0, LEAST_BUS_RATE if large is None else large),
-        figures[_USES]["use"],
-        figures[_USES]["first_kernel_ns"],
+        aggregates[_USES]["use"],
+        aggregates[_USES]["first_kernel_ns"],
     )

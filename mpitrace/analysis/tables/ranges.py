@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.aggregates import Figure, Measured
-from mpitrace.analysis.slices.results import Whole
-from mpitrace.analysis.slices.selecting import Selected
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
+from mpitrace.analysis.slices.results import Results
+from mpitrace.analysis.slices.selecting import SliceSelection
 from mpitrace.analysis.tables.totals import TOTALS, across_ranks
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import Integers, Mask
@@ -18,7 +18,7 @@ REDUCTIONS = r"(?i)^MPI_I?(allreduce|reduce|scan|exscan)"
 
 
 #: What the ranges hold. Those that lie in several slices keep their `row` until all have spoken.
-RANGES = Figure("ranges", ("name", "rank", "row"), most=("last_ns",))
+RANGES = Aggregate("ranges", ("name", "rank", "row"), most=("last_ns",))
 STAGES = replace(RANGES, name="stages")
 _HELD = (
     "gpu_ns",
@@ -33,26 +33,26 @@ _HELD = (
 )
 
 
-def measure_ranges(activity: Activity, selected: Selected) -> Measured:
+def measure_ranges(activity: Activity, selected: SliceSelection) -> Partials:
     chosen = activity.of_kind(Kind.RANGE) & selected.events
     stages = chosen & (activity.flags & int(Flag.STAGE) != 0)
-    measured = {}
-    for figure, rows, lanes in (
-        (RANGES, np.flatnonzero(chosen), activity.roster.tracks),
-        (STAGES, np.flatnonzero(stages), activity.roster.process_of_track),
+    partials = {}
+    for aggregate, rows, lanes in (
+        (RANGES, np.flatnonzero(chosen), activity.run_index.tracks),
+        (STAGES, np.flatnonzero(stages), activity.run_index.process_of_track),
     ):
         if len(rows):
-            measured[figure] = figure.folded(_contents(activity, rows, lanes))
-    return measured
+            partials[aggregate] = aggregate.folded(_contents(activity, rows, lanes))
+    return partials
 
 
 def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Frame:
     """A range holds what its own thread did in it, inner ranges included; a stage, any thread."""
-    a, spans = activity, activity.spans(rows, lane_of_track)
+    spans = activity.spans(rows, lane_of_track)
 
     def inside(events: Integers) -> tuple[Integers, Integers]:
         """The order of these events in time, and which of them each range holds."""
-        moments = a.spans(events, lane_of_track)[0]
+        moments = activity.spans(events, lane_of_track)[0]
         order = np.argsort(moments, kind="stable")
         return order, np.searchsorted(moments[order], spans)
 
@@ -60,39 +60,45 @@ def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Fr
         before = np.append(0, np.cumsum(values[places[0]]))
         return before[places[1][1]] - before[places[1][0]]
 
-    launched = (a.launch != ABSENT) & a.owned[a.work]
-    work, launches = a.work[launched], inside(a.launch[launched])
-    is_send = a.of_kind(Kind.MPI, Kind.MPI_PART) & (a.variant == int(Operation.SEND))
-    sends = np.flatnonzero(is_send & a.owned)
-    reductions = a.named(REDUCTIONS, Kind.MPI) & (a.variant != int(Operation.NONE)) & a.owned
-    stating = np.flatnonzero(a.of_kind(Kind.RANGE) & (a.flags & int(Flag.FLOPS) != 0))
-    sent, owned = inside(sends), a.owned[rows]
+    launched = (activity.launch != ABSENT) & activity.owned[activity.work]
+    work, launches = activity.work[launched], inside(activity.launch[launched])
+    is_send = activity.of_kind(Kind.MPI, Kind.MPI_PART) & (activity.variant == int(Operation.SEND))
+    sends = np.flatnonzero(is_send & activity.owned)
+    reductions = (
+        activity.named(REDUCTIONS, Kind.MPI)
+        & (activity.variant != int(Operation.NONE))
+        & activity.owned
+    )
+    stating = np.flatnonzero(activity.of_kind(Kind.RANGE) & (activity.flags & int(Flag.FLOPS) != 0))
+    sent, owned = inside(sends), activity.owned[rows]
     each = Frame(
-        name=a.name[rows],
-        rank=a.ranks_of(rows),
-        row=np.where(owned & (a.end[rows] < a.stop_ns), ABSENT, a.row[rows]),
+        name=activity.name[rows],
+        rank=activity.ranks_of(rows),
+        row=np.where(owned & (activity.end[rows] < activity.stop_ns), ABSENT, activity.row[rows]),
         count=owned.astype(np.int64),
-        start_ns=a.start[rows] * owned,
-        total_ns=(a.end[rows] - a.start[rows]) * owned,
-        gpu_ns=held(launches, a.end[work] - a.start[work]),
+        start_ns=activity.start[rows] * owned,
+        total_ns=(activity.end[rows] - activity.start[rows]) * owned,
+        gpu_ns=held(launches, activity.end[work] - activity.start[work]),
         messages=np.diff(sent[1], axis=0)[0],
-        message_bytes=held(sent, a.bytes[sends].clip(min=0)),
+        message_bytes=held(sent, activity.bytes[sends].clip(min=0)),
         reductions=np.diff(inside(np.flatnonzero(reductions))[1], axis=0)[0],
         # A range's own figure stands for those of the ranges inside it.
         flops=np.where(
-            a.flags[rows] & Flag.FLOPS != 0,
-            a.bytes[rows] * owned,
-            held(inside(stating), _outermost(a, stating) * a.owned[stating]),
+            activity.flags[rows] & Flag.FLOPS != 0,
+            activity.bytes[rows] * owned,
+            held(inside(stating), _outermost(activity, stating) * activity.owned[stating]),
         ),
         last_ns=np.zeros(len(rows), np.int64),
     )
     for direction in (Direction.HtoD, Direction.DtoH):
-        copies = (a.kind[work] == Kind.COPY) & (a.variant[work] == direction)
+        copies = (activity.kind[work] == Kind.COPY) & (activity.variant[work] == direction)
         each[f"{direction.name.lower()}_copies"] = held(launches, copies)
-        each[f"{direction.name.lower()}_bytes"] = held(launches, copies * a.bytes[work].clip(min=0))
+        each[f"{direction.name.lower()}_bytes"] = held(
+            launches, copies * activity.bytes[work].clip(min=0)
+        )
     crossing = each["row"] != ABSENT
     if (timed := np.flatnonzero(((each["flops"] > 0) | crossing) & (each["gpu_ns"] > 0))).size:
-        ends = np.append(a.end[work][launches[0]], 0)
+        ends = np.append(activity.end[work][launches[0]], 0)
         each["last_ns"][timed] = np.maximum.reduceat(ends, launches[1][:, timed].T.ravel())[::2]
     each["whole_ns"] = _whole_ns(each) * ~crossing
     each["start_ns"] *= crossing
@@ -107,11 +113,11 @@ def _whole_ns(each: Frame) -> Integers:
     return np.where((each["flops"] > 0) & (each["gpu_ns"] > 0), until_ns, each["total_ns"])
 
 
-def range_rows(whole: Whole, figure: Figure) -> list[Row]:
-    if figure not in whole.figures:
+def range_rows(results: Results, aggregate: Aggregate) -> list[Row]:
+    if aggregate not in results.aggregates:
         return []
-    each, absent = Frame(**whole.figures[figure].columns), _absent_keys(whole)
-    ranks, count = whole.roster.ranks, int(whole.ranks.sum())
+    each, absent = Frame(**results.aggregates[aggregate].columns), _absent_keys(results)
+    ranks, count = results.run_index.ranks, int(results.ranks.sum())
     each["whole_ns"] = np.where(each["row"] == ABSENT, each["whole_ns"], _whole_ns(each))
     by_rank = each.folded("name", "rank")
     # Rates are over all ranks, by the time of the slowest.
@@ -123,11 +129,11 @@ def range_rows(whole: Whole, figure: Figure) -> list[Row]:
     result = []
     for total, row in across_ranks(spread, count):
         name = total["key"]
-        row = {"name": None, **row} | held[name] | {"name": whole.roster.names[name]}
+        row = {"name": None, **row} | held[name] | {"name": results.run_index.names[name]}
         flops, messages, (whole_ns, gpu_ns) = row["flops"], row["messages"], slowest_ns[name]
         row |= {
-            "share": row["total_ns"] / max(count * whole.selected_ns, 1),
-            "run_share": row["total_ns"] / max(count * whole.roster.run_ns, 1),
+            "share": row["total_ns"] / max(count * results.selected_ns, 1),
+            "run_share": row["total_ns"] / max(count * results.run_index.run_ns, 1),
             "mean_message_bytes": round(row["message_bytes"] / messages) if messages else None,
             "flops": flops or None,
             "flops_per_s": flops * 1e9 / whole_ns if flops and whole_ns else None,
@@ -137,16 +143,16 @@ def range_rows(whole: Whole, figure: Figure) -> list[Row]:
     return result
 
 
-def _absent_keys(whole: Whole) -> list[str]:
-    sources = {source for process in whole.merged.processes for source in process.sources}
-    totals = whole.figures[TOTALS]
+def _absent_keys(results: Results) -> list[str]:
+    sources = {source for process in results.merged.processes for source in process.sources}
+    totals = results.aggregates[TOTALS]
     unsized = totals["unsized"][totals["kind"] == Kind.COPY].any()
     absent = []
     if "mpi" not in sources:
         absent += ["messages", "message_bytes", "mean_message_bytes", "reductions"]
     if unsized:
         absent += ["htod_bytes", "dtoh_bytes"]
-    if "cuda" not in sources or not whole.merged.definitions.gpus:
+    if "cuda" not in sources or not results.merged.definitions.gpus:
         absent += ["gpu_ns", "htod_copies", "htod_bytes", "dtoh_copies", "dtoh_bytes"]
     return absent
 

@@ -10,24 +10,24 @@ from mpitrace.model.events import Floats, Integers, Mask
 from mpitrace.model.layout import ABSENT, Kind
 
 
-class Sharing:
+class GpuSharing:
     """Sets of time in a slice, laid out by use (a process on a GPU) or by GPU."""
 
     def __init__(self, activity: Activity, events: Mask, times: Integers) -> None:
-        a = self._activity = activity
-        chosen = events[a.work]
-        work, launch = a.work[chosen], a.launch[chosen]
-        self.uses = a.roster.use_of_track[a.track[work]]
-        running = np.stack([a.start[work], a.end[work]])
+        self._activity = activity
+        chosen = events[activity.work]
+        work, launch = activity.work[chosen], activity.launch[chosen]
+        self.uses = activity.run_index.use_of_track[activity.track[work]]
+        running = np.stack([activity.start[work], activity.end[work]])
         # Work whose launch was not recorded is not known to have waited.
-        ready = np.where(launch == ABSENT, running[0], a.end[launch])
-        ready = np.maximum(ready, a.stream_free_ns[chosen])
+        ready = np.where(launch == ABSENT, running[0], activity.end[launch])
+        ready = np.maximum(ready, activity.stream_free_ns[chosen])
 
         def by_use(spans: Integers, uses: Integers) -> Integers:
             ours, _, parts = overlaps(spans, times)
-            return union(a.laid_out(uses[ours], parts))
+            return union(activity.laid_out(uses[ours], parts))
 
-        is_kernel = a.kind[work] == Kind.KERNEL
+        is_kernel = activity.kind[work] == Kind.KERNEL
         self.running = by_use(running, self.uses)
         self.kernels = (
             self.running if is_kernel.all() else by_use(running[:, is_kernel], self.uses[is_kernel])
@@ -36,9 +36,9 @@ class Sharing:
         self.queued = by_use(np.stack([ready, running[0]]), self.uses)
 
     def on_gpus(self, by_use: Integers) -> Integers:
-        a = self._activity
-        uses = a.lanes(by_use[0])
-        return by_use + (a.roster.gpu_of_use[uses] - uses) * a.roster.span_ns
+        activity = self._activity
+        uses = activity.lanes(by_use[0])
+        return by_use + (activity.run_index.gpu_of_use[uses] - uses) * activity.run_index.span_ns
 
     @cached_property
     def busy(self) -> Integers:
@@ -48,7 +48,7 @@ class Sharing:
     def _taking_turns(self) -> Integers:
         """Without MPS, kernels of several processes overlap only by taking turns."""
         kernels = self.on_gpus(self.kernels)
-        return kernels[:, ~self._activity.roster.mps_on_gpu[self._activity.lanes(kernels[0])]]
+        return kernels[:, ~self._activity.run_index.mps_on_gpu[self._activity.lanes(kernels[0])]]
 
     @cached_property
     def sliced(self) -> Integers:
@@ -62,7 +62,7 @@ class Sharing:
             several = covered_by(2, [self.on_gpus(union(self.running, self.queued))])
             queued = intersection(queued, several)
         spans = union(queued, self.sliced)
-        return spans[:, self._activity.roster.timed_on_gpu[self._activity.lanes(spans[0])]]
+        return spans[:, self._activity.run_index.timed_on_gpu[self._activity.lanes(spans[0])]]
 
     def own_share_ns(self, by_gpu: Integers) -> Floats:
         """What one kernel got of each interval: 1/n while n are time-sliced, and else nothing."""

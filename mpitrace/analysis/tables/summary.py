@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.aggregates import Figure, Measured
-from mpitrace.analysis.slices.results import Whole
-from mpitrace.analysis.slices.selecting import Selected
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
+from mpitrace.analysis.slices.results import Results
+from mpitrace.analysis.slices.selecting import SliceSelection
 from mpitrace.analysis.tables.totals import FIGURES, TOTALS, across_ranks, measure_totals, of_kind
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_ids, rows_by_group
@@ -20,42 +20,41 @@ from mpitrace.text.names import short_name
 
 CHARTED_KERNELS = 12
 
-SHAPES = Figure("launch shapes", ("name", "shape"))
+SHAPES = Aggregate("launch shapes", ("name", "shape"))
 #: The time of GPU work that MPI launched, under the work's kind and key and the call's.
-BY_MPI = Figure("launched by MPI", ("kind", "key"))
+BY_MPI = Aggregate("launched by MPI", ("kind", "key"))
 
 
-def measure_summary(activity: Activity, selected: Selected) -> Measured:
-    a = activity
-    kernels = np.flatnonzero(a.of_kind(Kind.KERNEL) & selected.counted)
+def measure_summary(activity: Activity, selected: SliceSelection) -> Partials:
+    kernels = np.flatnonzero(activity.of_kind(Kind.KERNEL) & selected.counted)
     shapes = SHAPES.of(
-        name=a.name[kernels],
-        shape=a.extra[kernels],
+        name=activity.name[kernels],
+        shape=activity.extra[kernels],
         count=np.ones(len(kernels), np.int64),
-        total_ns=a.end[kernels] - a.start[kernels],
+        total_ns=activity.end[kernels] - activity.start[kernels],
     )
-    chosen = (a.launching_mpi_call != ABSENT) & selected.counted[a.work]
-    work = a.work[chosen]
-    rows = np.append(work, a.launching_mpi_call[chosen])
+    chosen = (activity.launching_mpi_call != ABSENT) & selected.counted[activity.work]
+    work = activity.work[chosen]
+    rows = np.append(work, activity.launching_mpi_call[chosen])
     by_mpi = BY_MPI.of(
-        kind=a.kind[rows],
-        key=np.where(a.kind[rows] == Kind.COPY, a.variant[rows], a.name[rows]),
-        total_ns=np.tile(a.end[work] - a.start[work], 2),
+        kind=activity.kind[rows],
+        key=np.where(activity.kind[rows] == Kind.COPY, activity.variant[rows], activity.name[rows]),
+        total_ns=np.tile(activity.end[work] - activity.start[work], 2),
     )
-    return measure_totals(a, selected.counted) | shapes | by_mpi
+    return measure_totals(activity, selected.counted) | shapes | by_mpi
 
 
-def summary_tables(whole: Whole) -> dict[str, list[Row]]:
-    merged, figures, ranks = (
-        whole.merged,
-        whole.figures,
-        set(whole.roster.ranks[whole.ranks].tolist()),
+def summary_tables(results: Results) -> dict[str, list[Row]]:
+    merged, aggregates, ranks = (
+        results.merged,
+        results.aggregates,
+        set(results.run_index.ranks[results.ranks].tolist()),
     )
-    names, totals = merged.definitions.names, figures[TOTALS]
+    names, totals = merged.definitions.names, aggregates[TOTALS]
     shapes = _shape_figures(
-        np.stack([*figures[SHAPES].columns.values()]), merged.definitions.shapes
+        np.stack([*aggregates[SHAPES].columns.values()]), merged.definitions.shapes
     )
-    by_mpi = {(it["kind"], it["key"]): it["total_ns"] for it in figures[BY_MPI].rows()}
+    by_mpi = {(it["kind"], it["key"]): it["total_ns"] for it in aggregates[BY_MPI].rows()}
 
     def rows(kind: Kind) -> list[tuple[int, Row, Row]]:
         return [(it["key"], it, row) for it, row in across_ranks(of_kind(totals, kind), len(ranks))]
@@ -84,7 +83,7 @@ def summary_tables(whole: Whole) -> dict[str, list[Row]]:
 
 def _shape_figures(launches: Integers, shapes: list[Shape]) -> dict[int, Row]:
     """By kernel: the shape that took most time, mean occupancy, and counters summed."""
-    figures, known = {}, [*shapes, Shape()]
+    aggregates, known = {}, [*shapes, Shape()]
     for rows in rows_by_group(*group_ids(launches[0])):
         times: Counter[int] = Counter()
         counters: dict[str, float] = defaultdict(float)
@@ -97,7 +96,7 @@ def _shape_figures(launches: Integers, shapes: list[Shape]) -> dict[int, Row]:
             (known[it].occupancy, ns) for it, ns in times.items() if known[it].occupancy is not None
         ]
         rated_ns = sum(ns for _, ns in rated)
-        figures[int(launches[0, rows[0]])] = {
+        aggregates[int(launches[0, rows[0]])] = {
             "grid": main.grid and list(main.grid),
             "block": main.block and list(main.block),
             "shape": f"{math.prod(main.grid)}×{math.prod(main.block)}"
@@ -108,7 +107,7 @@ def _shape_figures(launches: Integers, shapes: list[Shape]) -> dict[int, Row]:
             "occupancy": sum((it or 0) * ns for it, ns in rated) / rated_ns if rated else None,
             "counters": dict(counters) or None,
         }
-    return figures
+    return aggregates
 
 
 def _bytes_unless_all_unsized(total: Row) -> int | None:

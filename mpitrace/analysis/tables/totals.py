@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.aggregates import Figure, Measured
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import a_row_of_each, group_ids, maxima, minima, sums
 from mpitrace.model.events import Mask
@@ -14,31 +14,30 @@ from mpitrace.store.merged_file import Row
 
 FIGURES = ("count", "total_ns", "bytes", "unsized", "pageable_bytes")
 #: `key` is a copy's direction, and any other event's name. `unsized` counts events without bytes.
-TOTALS = Figure("totals", ("rank", "kind", "key"))
+TOTALS = Aggregate("totals", ("rank", "kind", "key"))
 
 
-def measure_totals(activity: Activity, counted: Mask) -> Measured:
-    a = activity
-    is_part, is_copy = a.of_kind(Kind.MPI_PART), a.of_kind(Kind.COPY)
-    kinds, is_call = np.where(is_part, np.uint8(Kind.MPI), a.kind), counted & ~is_part
+def measure_totals(activity: Activity, counted: Mask) -> Partials:
+    is_part, is_copy = activity.of_kind(Kind.MPI_PART), activity.of_kind(Kind.COPY)
+    kinds, is_call = np.where(is_part, np.uint8(Kind.MPI), activity.kind), counted & ~is_part
     # MPI's bytes count once, where they are sent.
-    sends = (a.variant == int(Operation.SEND)) | (a.variant >= int(Operation.BARRIER))
+    sends = (activity.variant == int(Operation.SEND)) | (activity.variant >= int(Operation.BARRIER))
     is_mpi = kinds == int(Kind.MPI)
-    sized = (a.bytes != ABSENT) & (sends | ~is_mpi) & counted
-    keys = np.where(is_copy, a.variant, a.name) if is_copy.any() else a.name
-    ids, count = group_ids(a.track, keys, kinds)
+    sized = (activity.bytes != ABSENT) & (sends | ~is_mpi) & counted
+    keys = np.where(is_copy, activity.variant, activity.name) if is_copy.any() else activity.name
+    ids, count = group_ids(activity.track, keys, kinds)
     examples = a_row_of_each(ids, count)
-    calls = np.where(is_mpi, a.extra.clip(min=1), 1) * is_call  # Failed polls are folded.
-    pageable = np.flatnonzero(sized & (a.flags & int(Flag.PAGEABLE) != 0))
+    calls = np.where(is_mpi, activity.extra.clip(min=1), 1) * is_call  # Failed polls are folded.
+    pageable = np.flatnonzero(sized & (activity.flags & int(Flag.PAGEABLE) != 0))
     totals = Frame(
-        rank=a.roster.ranks[a.ranks_of(examples)],
+        rank=activity.run_index.ranks[activity.ranks_of(examples)],
         kind=kinds[examples],
         key=keys[examples],
         count=sums(ids, count, calls),
-        total_ns=sums(ids, count, (a.end - a.start) * is_call),
-        bytes=sums(ids, count, a.bytes * sized),
+        total_ns=sums(ids, count, (activity.end - activity.start) * is_call),
+        bytes=sums(ids, count, activity.bytes * sized),
         unsized=sums(ids, count, calls - (is_call & sized)),
-        pageable_bytes=sums(ids[pageable], count, a.bytes[pageable]),
+        pageable_bytes=sums(ids[pageable], count, activity.bytes[pageable]),
     )
     return TOTALS.of(**totals.compress((totals["count"] > 0) | (totals["bytes"] > 0)).columns)
 

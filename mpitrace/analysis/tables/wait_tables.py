@@ -3,11 +3,11 @@
 import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.aggregates import Figure, Measured
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.labels import label_numbers, label_of
-from mpitrace.analysis.slices.results import Whole, measure_lengths
-from mpitrace.analysis.slices.selecting import Selected
-from mpitrace.analysis.waits.critical_path import Pieces
+from mpitrace.analysis.slices.results import Results, measure_lengths
+from mpitrace.analysis.slices.selecting import SliceSelection
+from mpitrace.analysis.waits.critical_path import PathSegments
 from mpitrace.analysis.waits.roots import find_roots
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
@@ -20,16 +20,18 @@ from mpitrace.store.merged_file import Row
 MOST_FOLLOWED = 5_000
 
 _GROUP = ("rank", "cause", "kind", "name")
-WAITS = Figure("waits", _GROUP, lump=("cause", "total_ns"))
-ROOTS = Figure("roots", (*_GROUP, "root_rank", "label"), lump=("cause", "ns"))
-PATH = Figure("path", ("rank", "label"))
-WORKING = Figure("working time", ("start_ns",))
-IN_MPI = Figure("time in MPI", ("rank",))
+WAITS = Aggregate("waits", _GROUP, lump=("cause", "total_ns"))
+ROOTS = Aggregate("roots", (*_GROUP, "root_rank", "label"), lump=("cause", "ns"))
+PATH = Aggregate("path", ("rank", "label"))
+WORKING = Aggregate("working time", ("start_ns",))
+IN_MPI = Aggregate("time in MPI", ("rank",))
 
 
-def measure_waits(activity: Activity, waits: Frame, selected: Selected, from_ns: int) -> Measured:
+def measure_waits(
+    activity: Activity, waits: Frame, selected: SliceSelection, from_ns: int
+) -> Partials:
     """`from_ns` is where the selected window begins."""
-    a, ranks = activity, activity.roster.rank_of_track
+    ranks = activity.run_index.rank_of_track
     lengths = intervals.overlap_ns(np.stack([waits["start_ns"], waits["end_ns"]]), selected.times)
     rows = np.flatnonzero(
         (waits["kind"] <= int(Wait.GPU)) & selected.ranks[ranks][waits["track"]] & (lengths > 0)
@@ -43,12 +45,15 @@ def measure_waits(activity: Activity, waits: Frame, selected: Selected, from_ns:
     )
     ids, count = group_ids(*keys.columns.values())
     examples, totals = a_row_of_each(ids, count), sums(ids, count, lengths)
-    groups, begins_here = keys.take(examples), own["start_ns"].clip(min=from_ns) >= a.start_ns
+    groups, begins_here = (
+        keys.take(examples),
+        own["start_ns"].clip(min=from_ns) >= activity.start_ns,
+    )
 
     followed = np.arange(len(rows))
     if len(rows) > MOST_FOLLOWED:
         followed = np.union1d(np.argpartition(-lengths, MOST_FOLLOWED)[:MOST_FOLLOWED], examples)
-    roots = find_roots(a, waits, rows[followed])
+    roots = find_roots(activity, waits, rows[followed])
     owners = ids[np.searchsorted(rows, roots.waits)]
     # What a root was doing is sampled at evenly spread moments, more of them in longer parts.
     parts_ns = roots.spans[1] - roots.spans[0]
@@ -59,8 +64,8 @@ def measure_waits(activity: Activity, waits: Frame, selected: Selected, from_ns:
     moments = roots.spans[0, part] + (place * parts_ns[part]).astype(np.int64)
     found = Frame(
         group=owners[part],
-        root_rank=ranks[a.lanes(moments)],
-        label=label_numbers(a, a.doing(moments), moments),
+        root_rank=ranks[activity.lanes(moments)],
+        label=label_numbers(activity, activity.doing(moments), moments),
         ns=(parts_ns / samples)[part],
     ).folded("group", "root_rank", "label")
     # The followed waits stand for all of their group.
@@ -75,10 +80,10 @@ def measure_waits(activity: Activity, waits: Frame, selected: Selected, from_ns:
     }
 
 
-def wait_rows(whole: Whole) -> list[Row]:
+def wait_rows(results: Results) -> list[Row]:
     """How long each rank waited for each other in each call, and the main root of that."""
-    names, ranks = whole.roster.names, [*whole.roster.ranks.tolist(), None]
-    waits, roots = whole.figures[WAITS], whole.figures[ROOTS].best("ns", *_GROUP)
+    names, ranks = results.run_index.names, [*results.run_index.ranks.tolist(), None]
+    waits, roots = results.aggregates[WAITS], results.aggregates[ROOTS].best("ns", *_GROUP)
     waits = waits.take(np.argsort(-waits["total_ns"], kind="stable"))
     at = positions_by([waits[it] for it in _GROUP], [roots[it] for it in _GROUP])
     waits["root_rank"], waits["label"] = (
@@ -104,48 +109,52 @@ def wait_rows(whole: Whole) -> list[Row]:
     ]
 
 
-def measure_path(activity: Activity, pieces: Pieces, selected: Selected) -> Measured:
-    lengths = intervals.overlap_ns(pieces.times, selected.times)
-    ranks = activity.roster.rank_of_track[pieces.tracks]
+def measure_path(activity: Activity, segments: PathSegments, selected: SliceSelection) -> Partials:
+    lengths = intervals.overlap_ns(segments.times, selected.times)
+    ranks = activity.run_index.rank_of_track[segments.tracks]
     chosen = selected.ranks[ranks] & (lengths > 0)
-    return PATH.of(rank=ranks[chosen], label=pieces.labels[chosen], total_ns=lengths[chosen])
+    return PATH.of(rank=ranks[chosen], label=segments.labels[chosen], total_ns=lengths[chosen])
 
 
-def path_rows(whole: Whole) -> list[Row]:
+def path_rows(results: Results) -> list[Row]:
     """The critical path's time by rank and by what it did; together, the length of the run."""
-    path = whole.figures[PATH]
+    path = results.aggregates[PATH]
     return [
         {
-            "rank": int(whole.roster.ranks[it["rank"]]),
-            **label_of(whole.roster.names, it["label"])._asdict(),
+            "rank": int(results.run_index.ranks[it["rank"]]),
+            **label_of(results.run_index.names, it["label"])._asdict(),
             "total_ns": it["total_ns"],
-            "share": it["total_ns"] / max(whole.selected_ns, 1),
+            "share": it["total_ns"] / max(results.selected_ns, 1),
         }
         for it in path.take(np.argsort(-path["total_ns"], kind="stable")).rows()
     ]
 
 
-def measure_efficiency(activity: Activity, working: Integers, window: Integers) -> Measured:
+def measure_efficiency(activity: Activity, working: Integers, window: Integers) -> Partials:
     """By rank, the time inside MPI: in the working time, and in the findings' window."""
-    a, count = activity, len(activity.roster.ranks)
-    calls = intervals.union(a.spans(np.flatnonzero(a.of_kind(Kind.MPI)), a.roster.rank_of_track))
-    ranks, times = a.lanes(calls[0]), a.times(calls)
+    count = len(activity.run_index.ranks)
+    calls = intervals.union(
+        activity.spans(np.flatnonzero(activity.of_kind(Kind.MPI)), activity.run_index.rank_of_track)
+    )
+    ranks, times = activity.lanes(calls[0]), activity.times(calls)
     working_ns = window_ns = sums(ranks, count, intervals.overlap_ns(times, working))
     if not np.array_equal(working, window):
         window_ns = sums(ranks, count, intervals.overlap_ns(times, window))
-    measured = IN_MPI.of(rank=np.arange(count), working_ns=working_ns, window_ns=window_ns)
-    return measured | measure_lengths(WORKING, a.start_ns, working_ns=working, calls_ns=calls)
+    partials = IN_MPI.of(rank=np.arange(count), working_ns=working_ns, window_ns=window_ns)
+    return partials | measure_lengths(
+        WORKING, activity.start_ns, working_ns=working, calls_ns=calls
+    )
 
 
-def efficiency_rows(whole: Whole) -> list[Row]:
+def efficiency_rows(results: Results) -> list[Row]:
     """POP's figures, in one row: useful time is time outside MPI, start-up and shutdown aside."""
-    working_ns = whole.total(WORKING, "working_ns")
-    if not whole.figures[WORKING]["calls_ns"].any() or not working_ns:
+    working_ns = results.total(WORKING, "working_ns")
+    if not results.aggregates[WORKING]["calls_ns"].any() or not working_ns:
         return [
             {"working_ns": working_ns}
             | dict.fromkeys(("parallel", "load_balance", "communication"))
         ]
-    useful_ns = (working_ns - whole.figures[IN_MPI]["working_ns"])[whole.ranks]
+    useful_ns = (working_ns - results.aggregates[IN_MPI]["working_ns"])[results.ranks]
     mean_ns, most_ns = float(useful_ns.mean()), max(int(useful_ns.max()), 1)
     return [
         {

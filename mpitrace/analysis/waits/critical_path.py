@@ -6,7 +6,7 @@ import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.labels import label_numbers
-from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import Integers
@@ -16,8 +16,8 @@ from mpitrace.model.layout import ABSENT, Wait
 class Walk:
     """Goes back through a slice, and wherever a wait ended changes to the wait's cause."""
 
-    def __init__(self, roster: Roster, waits: Frame, start_ns: int, stop_ns: int) -> None:
-        self._start_ns, self._stop_ns = start_ns, min(stop_ns, roster.run_ns)
+    def __init__(self, run_index: RunIndex, waits: Frame, start_ns: int, stop_ns: int) -> None:
+        self._start_ns, self._stop_ns = start_ns, min(stop_ns, run_index.run_ns)
         waits = waits.only("end_ns", "track", "cause_track", "kind")
         waits = waits.compress((waits["end_ns"] >= start_ns) & (waits["end_ns"] < stop_ns))
         self._ends, self._tracks, self._causes = (
@@ -28,7 +28,7 @@ class Walk:
         # A stream's wait, a synchronise and an MPI wait can end at one moment, each because of the
         # one before. Ordering them so lets the walk find each, and never lets it go in a circle.
         ticks = 3 * self._ends + (waits["kind"] <= Wait.GPU) + (waits["kind"] < Wait.GPU)
-        lane = np.int64(3 * roster.span_ns)
+        lane = np.int64(3 * run_index.span_ns)
         earlier = np.searchsorted(self._tracks * lane + ticks, self._causes * lane + ticks) - 1
         earlier[(earlier < 0) | (self._tracks[earlier] != self._causes)] = ABSENT
         self._earlier = earlier
@@ -59,7 +59,7 @@ class Walk:
         return path.compress((path["end_ns"] > path["start_ns"]) & (last_track != ABSENT))
 
 
-class Pieces(NamedTuple):
+class PathSegments(NamedTuple):
     """The path in order of time, cut where its innermost event changes."""
 
     times: Integers
@@ -69,17 +69,26 @@ class Pieces(NamedTuple):
     labels: Integers
 
 
-def pieces_of(activity: Activity, path: Frame) -> Pieces:
-    a = activity
-    spans = intervals.union(a.laid_out(path["track"], np.stack([path["start_ns"], path["end_ns"]])))
-    rows = a.drawn_on(path["track"])
-    drawn = a.spans(rows)
+def segments_of(activity: Activity, path: Frame) -> PathSegments:
+    spans = intervals.union(
+        activity.laid_out(path["track"], np.stack([path["start_ns"], path["end_ns"]]))
+    )
+    rows = activity.drawn_on(path["track"])
+    drawn = activity.spans(rows)
     near = np.flatnonzero(intervals.overlap_ns(drawn, spans) > 0)
     rows, drawn = rows[near], drawn[:, near]
-    begun = a.laid_out(a.roster.tracks, a.roster.start_of_process[a.roster.process_of_track])
+    begun = activity.laid_out(
+        activity.run_index.tracks,
+        activity.run_index.start_of_process[activity.run_index.process_of_track],
+    )
     cuts = np.sort(np.concatenate([*drawn, *spans, begun]), kind="stable")
     kept = np.flatnonzero((cuts[1:] > cuts[:-1]) & (intervals.contains(spans, cuts[:-1]) >= 0))
     events = np.append(rows, ABSENT)[intervals.innermost(drawn, cuts[kept])]
-    order = np.argsort(a.times(cuts[kept]), kind="stable")
+    order = np.argsort(activity.times(cuts[kept]), kind="stable")
     parts, events = np.stack([cuts[kept[order]], cuts[kept[order] + 1]]), events[order]
-    return Pieces(a.times(parts), a.lanes(parts[0]), events, label_numbers(a, events, parts[0]))
+    return PathSegments(
+        activity.times(parts),
+        activity.lanes(parts[0]),
+        events,
+        label_numbers(activity, events, parts[0]),
+    )

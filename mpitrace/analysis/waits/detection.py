@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.run_index import Roster
+from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.analysis.slices.slicing import HANDOVER_NS, POLL_GAP_NS
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
@@ -17,18 +17,23 @@ from mpitrace.model.layout import ABSENT, Kind, Operation, Wait
 LAUNCH_LATENCY_NS = 20_000
 
 
-def find_waits(activity: Activity, holds: Frame) -> Frame:
+def find_waits(activity: Activity, dependencies: Frame) -> Frame:
     """Every kind of `Wait` that this slice knows of. They may overlap, also with other slices'."""
-    if not activity.roster.timed or not len(activity.row):
+    if not activity.run_index.timed or not len(activity.row):
         return Frame.empty(WAIT)
     finder = _Finder(activity)
-    parts = [*finder.holds(holds), finder.finalize(), *finder.gpu(), *finder.streams()]
+    parts = [
+        *finder.dependencies(dependencies),
+        finder.finalize(),
+        *finder.gpu(),
+        *finder.streams(),
+    ]
     return Frame.joined([*parts, finder.threads()])
 
 
-def settled(roster: Roster, waits: Frame) -> Frame:
+def settled(run_index: RunIndex, waits: Frame) -> Frame:
     """All the waits that touch a slice, track by track, in order and not overlapping."""
-    offsets = waits["track"] * np.int64(roster.span_ns)
+    offsets = waits["track"] * np.int64(run_index.span_ns)
     starts, ends = waits["start_ns"] + offsets, waits["end_ns"] + offsets
     order = np.argsort(starts, kind="stable")
     starts, ends = starts[order], ends[order]
@@ -50,137 +55,183 @@ class _Finder:
 
     def _heads_of_polls(self) -> Integers | None:
         """By row: the first of the probes and failed polls that lead up to an MPI call."""
-        a = self._activity
-        polling = a.named(cuda_calls.POLLS, Kind.MPI) & (a.variant != Operation.COMPLETION)
+        activity = self._activity
+        polling = activity.named(cuda_calls.POLLS, Kind.MPI) & (
+            activity.variant != Operation.COMPLETION
+        )
         if not polling.any():
             return None
-        rows = a.by_track((a.kind == Kind.MPI) | (a.kind == Kind.MPI_PART))
-        starts, ends = a.spans(rows)
-        follows = a.kind[rows] == Kind.MPI_PART
+        rows = activity.by_track((activity.kind == Kind.MPI) | (activity.kind == Kind.MPI_PART))
+        starts, ends = activity.spans(rows)
+        follows = activity.kind[rows] == Kind.MPI_PART
         close = starts[1:] - np.maximum.accumulate(ends)[:-1] < POLL_GAP_NS
-        follows[1:] |= polling[rows[:-1]] & close & (np.diff(a.track[rows]) == 0)
-        heads = np.arange(len(a.kind))
+        follows[1:] |= polling[rows[:-1]] & close & (np.diff(activity.track[rows]) == 0)
+        heads = np.arange(len(activity.kind))
         heads[rows] = rows[np.maximum.accumulate(np.where(follows, 0, np.arange(len(rows))))]
         return heads
 
     def _waits(self, kind: Wait, rows: Integers, until: Integers, causes: Integers) -> Frame:
         """The events at `rows` could not end before `until`, because of the tracks in `causes`."""
-        a, roster = self._activity, self._activity.roster
+        activity, run_index = self._activity, self._activity.run_index
         heads = rows if self._heads is None else self._heads[rows]
-        since, until, tracks = a.start[heads], np.minimum(until, a.end[rows]), a.track[rows]
+        since, until, tracks = (
+            activity.start[heads],
+            np.minimum(until, activity.end[rows]),
+            activity.track[rows],
+        )
         real = (until > since) & (tracks != causes)
-        if kind != Wait.GPU and roster.domain_of_track.any():
-            real &= until - since > roster.doubt_ns(tracks, causes)
+        if kind != Wait.GPU and run_index.domain_of_track.any():
+            real &= until - since > run_index.doubt_ns(tracks, causes)
         at = np.flatnonzero(real)
-        return _frame(kind, since[at], until[at], tracks[at], causes[at], a.name[heads[at]])
+        return _frame(kind, since[at], until[at], tracks[at], causes[at], activity.name[heads[at]])
 
-    def holds(self, holds: Frame) -> Iterator[Frame]:
-        a = self._activity
-        rows = a.rows_of(holds["row"])
+    def dependencies(self, dependencies: Frame) -> Iterator[Frame]:
+        activity = self._activity
+        rows = activity.rows_of(dependencies["row"])
         for kind in (Wait.LATE_SENDER, Wait.LATE_RECEIVER, Wait.COLLECTIVE):
-            at = np.flatnonzero((holds["kind"] == int(kind)) & (rows != ABSENT))
+            at = np.flatnonzero((dependencies["kind"] == int(kind)) & (rows != ABSENT))
             if kind == Wait.LATE_RECEIVER:  # A send that returned first did not wait.
-                at = at[holds["until_ns"][at] < a.end[rows[at]]]
-            until, causes = holds["until_ns"][at], holds["cause_track"][at].astype(np.intp)
+                at = at[dependencies["until_ns"][at] < activity.end[rows[at]]]
+            until, causes = (
+                dependencies["until_ns"][at],
+                dependencies["cause_track"][at].astype(np.intp),
+            )
             yield self._waits(kind, rows[at], until, causes)
         # The waiting is done in the probe that finds the message.
-        if len(probes := a.by_track(a.named("^MPI_M?[Pp]robe$", Kind.MPI))):
-            sent = holds.compress(holds["kind"] == Wait.LATE_SENDER)
-            found = intervals.contains(a.spans(probes), a.laid_out(sent["track"], sent["until_ns"]))
-            fits = (found != ABSENT) & (a.bytes[probes[found]] == sent["bytes"])
+        if len(probes := activity.by_track(activity.named("^MPI_M?[Pp]robe$", Kind.MPI))):
+            sent = dependencies.compress(dependencies["kind"] == Wait.LATE_SENDER)
+            found = intervals.contains(
+                activity.spans(probes), activity.laid_out(sent["track"], sent["until_ns"])
+            )
+            fits = (found != ABSENT) & (activity.bytes[probes[found]] == sent["bytes"])
             sent_ns, senders = sent["until_ns"][fits], sent["cause_track"][fits]
             yield self._waits(Wait.LATE_SENDER, probes[found[fits]], sent_ns, senders)
 
     def finalize(self) -> Frame:
         """Ranks that have finished wait for the last that comes before they leave."""
-        a = self._activity
-        rows = np.flatnonzero(a.named("^MPI_Finalize$", Kind.MPI))
-        rows = rows[np.argsort(a.start[rows], kind="stable")]
-        last = rows[np.searchsorted(a.start[rows], a.end[rows], side="right") - 1]
-        return self._waits(Wait.COLLECTIVE, rows, a.start[last], a.track[last])
+        activity = self._activity
+        rows = np.flatnonzero(activity.named("^MPI_Finalize$", Kind.MPI))
+        rows = rows[np.argsort(activity.start[rows], kind="stable")]
+        last = rows[np.searchsorted(activity.start[rows], activity.end[rows], side="right") - 1]
+        return self._waits(Wait.COLLECTIVE, rows, activity.start[last], activity.track[last])
 
     def gpu(self) -> Iterator[Frame]:
-        a = self._activity
-        syncs = a.named(cuda_calls.WAITS_FOR_WORK, Kind.API)
-        syncs[a.awaits[1]] = False
+        activity = self._activity
+        syncs = activity.named(cuda_calls.WAITS_FOR_WORK, Kind.API)
+        syncs[activity.awaits[1]] = False
         calls = np.flatnonzero(syncs)
-        yield self._last_work(calls, a.track[calls], a.roster.process_of_track)
-        yield self._last_work(a.awaits[1], a.track[a.awaits[0]], a.roster.tracks)
+        yield self._last_work(calls, activity.track[calls], activity.run_index.process_of_track)
+        yield self._last_work(
+            activity.awaits[1], activity.track[activity.awaits[0]], activity.run_index.tracks
+        )
 
-        copies = (a.kind[a.work] == Kind.COPY) & (a.launch != ABSENT)
-        copies, calls = a.work[copies], a.launch[copies]
-        blocking = a.roster.named(cuda_calls.BLOCKING_COPY)[a.name[calls]]
+        copies = (activity.kind[activity.work] == Kind.COPY) & (activity.launch != ABSENT)
+        copies, calls = activity.work[copies], activity.launch[copies]
+        blocking = activity.run_index.named(cuda_calls.BLOCKING_COPY)[activity.name[calls]]
         # An asynchronous copy to pageable memory blocks too, which shows in its ending first.
-        held = np.where(blocking, a.start[copies], a.end[copies]) <= a.end[calls]
-        yield self._waits(Wait.GPU, calls[held], a.end[copies[held]], a.track[copies[held]])
+        held = (
+            np.where(blocking, activity.start[copies], activity.end[copies]) <= activity.end[calls]
+        )
+        yield self._waits(
+            Wait.GPU, calls[held], activity.end[copies[held]], activity.track[copies[held]]
+        )
 
     def _last_work(self, calls: Integers, tracks: Integers, lane_of_track: Integers) -> Frame:
         """Each call waited for the last work that ended during it, in the lane of its track."""
-        a = self._activity
+        activity = self._activity
         lanes = lane_of_track[tracks]
-        work = _last_ended(a, a.work, lane_of_track, lanes, a.end[calls])
+        work = _last_ended(activity, activity.work, lane_of_track, lanes, activity.end[calls])
         found = work != ABSENT
-        return self._waits(Wait.GPU, calls[found], a.end[work[found]], a.track[work[found]])
+        return self._waits(
+            Wait.GPU, calls[found], activity.end[work[found]], activity.track[work[found]]
+        )
 
     def streams(self) -> Iterator[Frame]:
-        a = self._activity
-        work, tracks, known = a.work, a.track[a.work], a.launch != ABSENT
-        free, starts = a.stream_free_ns, a.start[work]
-        launched = np.where(known, np.minimum(a.start[a.launch], starts), starts)
+        activity = self._activity
+        work, tracks, known = (
+            activity.work,
+            activity.track[activity.work],
+            activity.launch != ABSENT,
+        )
+        free, starts = activity.stream_free_ns, activity.start[work]
+        launched = np.where(known, np.minimum(activity.start[activity.launch], starts), starts)
         launchers = np.where(
-            known, a.track[a.launch], a.roster.main_track[a.roster.process_of_track[tracks]]
+            known,
+            activity.track[activity.launch],
+            activity.run_index.main_track[activity.run_index.process_of_track[tracks]],
         )
         idle = (launched > free + ~known * LAUNCH_LATENCY_NS) & (launchers != ABSENT)
-        idle &= a.within(launched)
+        idle &= activity.within(launched)
         yield _frame(Wait.LAUNCH, free[idle], launched[idle], tracks[idle], launchers[idle], ABSENT)
 
-        since, ready = np.maximum(free, launched), np.maximum(free, a.end[a.launch])
+        since, ready = np.maximum(free, launched), np.maximum(free, activity.end[activity.launch])
         late = np.flatnonzero(known & (starts - ready > LAUNCH_LATENCY_NS))
         other = _last_ended(
-            a, work, a.roster.gpu_of_track, a.roster.gpu_of_track[tracks[late]], starts[late]
+            activity,
+            work,
+            activity.run_index.gpu_of_track,
+            activity.run_index.gpu_of_track[tracks[late]],
+            starts[late],
         )
-        explains = (other != ABSENT) & (2 * a.end[other] > ready[late] + starts[late])
-        explains &= a.within(a.end[other])
+        explains = (other != ABSENT) & (2 * activity.end[other] > ready[late] + starts[late])
+        explains &= activity.within(activity.end[other])
         late, other = late[explains], other[explains]
-        yield _frame(Wait.QUEUE, since[late], a.end[other], tracks[late], a.track[other], ABSENT)
+        yield _frame(
+            Wait.QUEUE,
+            since[late],
+            activity.end[other],
+            tracks[late],
+            activity.track[other],
+            ABSENT,
+        )
 
     def threads(self) -> Frame:
         """As with PyTorch's backward thread: one is silent while another works and then stops."""
-        a = self._activity
-        tracks = np.flatnonzero(a.roster.has_ranges)
+        activity = self._activity
+        tracks = np.flatnonzero(activity.run_index.has_ranges)
         several = (
-            np.bincount(a.roster.process_of_track[tracks], minlength=len(a.roster.offsets)) > 1
+            np.bincount(
+                activity.run_index.process_of_track[tracks],
+                minlength=len(activity.run_index.offsets),
+            )
+            > 1
         )
         if not several.any():
             return Frame.empty(WAIT)
-        on_host = (a.kind >= Kind.API) & (a.kind <= Kind.RANGE)
-        rows = a.by_track(on_host & several[a.roster.process_of_track][a.track])
-        spans, is_range = a.spans(rows), a.kind[rows] == Kind.RANGE
-        moments = np.sort(np.append(spans, a.laid_out(tracks, np.zeros(1, np.int64))))
+        on_host = (activity.kind >= Kind.API) & (activity.kind <= Kind.RANGE)
+        rows = activity.by_track(
+            on_host & several[activity.run_index.process_of_track][activity.track]
+        )
+        spans, is_range = activity.spans(rows), activity.kind[rows] == Kind.RANGE
+        moments = np.sort(np.append(spans, activity.laid_out(tracks, np.zeros(1, np.int64))))
         silences = np.stack([moments[:-1], moments[1:]])[:, np.diff(moments) > HANDOVER_NS]
         in_calls = intervals.overlap_ns(silences, intervals.union(spans[:, ~is_range])) > 0
-        silent = silences[:, (np.diff(a.lanes(silences), axis=0)[0] == 0) & ~in_calls]
+        silent = silences[:, (np.diff(activity.lanes(silences), axis=0)[0] == 0) & ~in_calls]
 
-        silent = silent[:, a.within(a.times(silent[1]))]
+        silent = silent[:, activity.within(activity.times(silent[1]))]
         if not silent.size:
             return Frame.empty(WAIT)
 
-        tracks, (since, until) = a.lanes(silent[0]), a.times(silent)
-        processes = a.roster.process_of_track
-        other = _last_ended(a, rows[is_range], processes, processes[tracks], until - 1)
+        tracks, (since, until) = activity.lanes(silent[0]), activity.times(silent)
+        processes = activity.run_index.process_of_track
+        other = _last_ended(activity, rows[is_range], processes, processes[tracks], until - 1)
         # Of a silence that began before this slice, the end must stand for the whole.
-        known = np.maximum(since, np.minimum(a.start[other], a.start_ns - HANDOVER_NS))
-        busy = intervals.union(spans)
-        worked = intervals.overlap_ns(a.laid_out(a.track[other], np.stack([known, until])), busy)
-        stopped = intervals.contains(
-            np.hstack([silences, [moments[-1:], [intervals.FAR_NS]]]), a.spans(other)[1]
+        known = np.maximum(
+            since, np.minimum(activity.start[other], activity.start_ns - HANDOVER_NS)
         )
-        handed = (other != ABSENT) & (a.track[other] != tracks) & (stopped != ABSENT)
-        handed &= (until - a.end[other] < HANDOVER_NS) & (2 * worked > until - known)
-        causes, until = a.track[other], np.where(handed, a.end[other], until)
+        busy = intervals.union(spans)
+        worked = intervals.overlap_ns(
+            activity.laid_out(activity.track[other], np.stack([known, until])), busy
+        )
+        stopped = intervals.contains(
+            np.hstack([silences, [moments[-1:], [intervals.FAR_NS]]]), activity.spans(other)[1]
+        )
+        handed = (other != ABSENT) & (activity.track[other] != tracks) & (stopped != ABSENT)
+        handed &= (until - activity.end[other] < HANDOVER_NS) & (2 * worked > until - known)
+        causes, until = activity.track[other], np.where(handed, activity.end[other], until)
         # A worker that had nothing open, as in OpenMP, is woken by its main thread.
-        main = a.roster.main_track[a.roster.process_of_track[tracks]]
-        woken = a.laid_out(main, until)
+        main = activity.run_index.main_track[activity.run_index.process_of_track[tracks]]
+        woken = activity.laid_out(main, until)
         recent = woken - moments[np.searchsorted(moments, woken, side="right") - 1] < HANDOVER_NS
         idle = intervals.overlap_ns(silent, busy) == 0
         workers = idle & recent & (tracks != main) & ~handed

@@ -22,7 +22,7 @@ class Roots(NamedTuple):
 def spans_of(activity: Activity, waits: Frame, lanes: Integers) -> Integers:
     """Their parts in this slice."""
     spans = np.stack([waits["start_ns"], waits["end_ns"]]).clip(activity.start_ns, activity.stop_ns)
-    spans += lanes * np.int64(activity.roster.span_ns)
+    spans += lanes * np.int64(activity.run_index.span_ns)
     return spans
 
 

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from mpitrace.columns.frames import Frame
-from mpitrace.merging.index import Plan
+from mpitrace.merging.index import MergeIndex
 from mpitrace.model import calls as cuda_calls
 from mpitrace.model.events import (
     RECORDED_EVENT,
@@ -49,29 +49,33 @@ class GpuShift(NamedTuple):
         return self.shifts[0] + np.ceil(between).astype(np.int64)
 
 
-def limits_of(plan: Plan, work: Frame, launch: Frame, syncs: Frame, awaits: Frame) -> Frame:
+def limits_of(
+    merge_index: MergeIndex, work: Frame, launch: Frame, syncs: Frame, awaits: Frame
+) -> Frame:
     """The `least` and `most` that may be added to the times of work with these launch calls."""
-    processes = plan.process_of_track[work["track"]]
-    blocking = plan.named(cuda_calls.BLOCKING_COPY)[launch["name"]]
+    processes = merge_index.process_of_track[work["track"]]
+    blocking = merge_index.named(cuda_calls.BLOCKING_COPY)[launch["name"]]
     blocking &= (work["kind"] == Kind.COPY) & (work["variant"] == Direction.DtoH)
-    launched_ns, origins = end_ns(launch), plan.start_ns[processes]
+    launched_ns, origins = end_ns(launch), merge_index.start_ns[processes]
 
     def next_return_ns(calls: Frame, lane_of_track: Integers) -> Integers:
         """When the first of these calls to follow each launch in its lane returned."""
         lanes, own = lane_of_track[calls["track"]], lane_of_track[work["track"]]
-        since = calls["start_ns"] - plan.start_ns[plan.process_of_track[calls["track"]]]
-        starts = lanes * plan.longest_ns + since
+        since = (
+            calls["start_ns"] - merge_index.start_ns[merge_index.process_of_track[calls["track"]]]
+        )
+        starts = lanes * merge_index.longest_ns + since
         order = np.argsort(starts, kind="stable")
-        after = own * plan.longest_ns + launched_ns - origins
+        after = own * merge_index.longest_ns + launched_ns - origins
         following = np.append(order, -1)[np.searchsorted(starts[order], after, side="right")]
         found = np.append(lanes, ABSENT)[following] == own
         return np.where(found, np.append(end_ns(calls), 0)[following], NEVER)
 
-    # When a call that surely waited for each piece of work returned.
+    # When a call that surely waited for each batch of work returned.
     awaited_ns = np.where(blocking, launched_ns, NEVER)
     # With more than one GPU, the call does not tell which it means.
-    syncs = syncs.compress(plan.has_one_gpu[plan.process_of_track[syncs["track"]]])
-    for calls, lanes in ((syncs, plan.process_of_track), (awaits, plan.tracks)):
+    syncs = syncs.compress(merge_index.has_one_gpu[merge_index.process_of_track[syncs["track"]]])
+    for calls, lanes in ((syncs, merge_index.process_of_track), (awaits, merge_index.tracks)):
         if len(calls):
             np.minimum(awaited_ns, next_return_ns(calls, lanes), out=awaited_ns)
     return Frame(
@@ -82,20 +86,22 @@ def limits_of(plan: Plan, work: Frame, launch: Frame, syncs: Frame, awaits: Fram
     )
 
 
-def impossible(plan: Plan, limits: Frame) -> Mask:
-    processes = plan.process_of_track[limits["track"]]
-    slack_ns = plan.resolution_ns[processes]
-    return ((limits["least"] > slack_ns) | (limits["most"] < -2 * slack_ns)) & plan.timed[processes]
+def impossible(merge_index: MergeIndex, limits: Frame) -> Mask:
+    processes = merge_index.process_of_track[limits["track"]]
+    slack_ns = merge_index.resolution_ns[processes]
+    return ((limits["least"] > slack_ns) | (limits["most"] < -2 * slack_ns)) & merge_index.timed[
+        processes
+    ]
 
 
 def gpu_shifts(
-    plan: Plan, process: int, recording: Recording, limits: Frame
+    merge_index: MergeIndex, process: int, recording: Recording, limits: Frame
 ) -> dict[int, GpuShift]:
     """By the recording's own number for a GPU; `limits` are of all its launched work."""
     gpu_of_track = np.array([track.gpu or 0 for track in recording.definitions.tracks])
-    gpus = gpu_of_track[limits["track"] - np.searchsorted(plan.process_of_track, process)]
+    gpus = gpu_of_track[limits["track"] - np.searchsorted(merge_index.process_of_track, process)]
     shifts = {}
-    for gpu in np.unique(gpus[impossible(plan, limits)]).tolist():
+    for gpu in np.unique(gpus[impossible(merge_index, limits)]).tolist():
         own = limits.compress(gpus == gpu)
         waited = own.compress(own["most"] != NEVER)
         least, most = (own["start_ns"], own["least"]), (waited["start_ns"], waited["most"])
@@ -137,9 +143,9 @@ def shifted(recording: Recording, shifts: dict[int, GpuShift]) -> Recording:
 
     def stream(gpu: int) -> Iterator[Table]:
         latest_ns = np.iinfo(np.int64).min
-        for piece in recording.pieces():
-            owner = np.where(is_gpu_work(piece), gpu_of_track[piece["track"]], ABSENT)
-            events = piece.compress(owner == gpu)
+        for batch in recording.batches():
+            owner = np.where(is_gpu_work(batch), gpu_of_track[batch["track"]], ABSENT)
+            events = batch.compress(owner == gpu)
             if gpu != ABSENT and len(events):
                 moved = events["start_ns"] + shifts[gpu].at(events["start_ns"])
                 events["start_ns"] = np.maximum.accumulate(moved.clip(min=latest_ns))
@@ -147,14 +153,14 @@ def shifted(recording: Recording, shifts: dict[int, GpuShift]) -> Recording:
             if len(events):
                 yield events
 
-    def pieces() -> Iterator[Table]:
+    def batches() -> Iterator[Table]:
         return _interleaved([stream(gpu) for gpu in (ABSENT, *shifts)])
 
-    spans = np.array([(events["start_ns"][0], end_ns(events).max()) for events in pieces()])
+    spans = np.array([(events["start_ns"][0], end_ns(events).max()) for events in batches()])
     process = msgspec.structs.replace(
         recording.process, start_ns=int(spans.min()), end_ns=int(spans.max())
     )
-    return replace(recording, process=process, pieces=pieces)
+    return replace(recording, process=process, batches=batches)
 
 
 def _interleaved(streams: list[Iterator[Table]]) -> Iterator[Table]:

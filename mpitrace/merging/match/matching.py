@@ -8,18 +8,18 @@ from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_ids, group_order, maxima, minima, ordinals
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT
-from mpitrace.parallel.spill import Stored
+from mpitrace.parallel.spill import SpilledRows
 
 #: By communicator: the first turn at which its members called different collectives.
 Faults = dict[int, int]
 
 
-class Bucket(NamedTuple):
+class Partition(NamedTuple):
     """Operations whose partners are all among them. Each process's are in posting order."""
 
-    sends: Stored
-    receives: Stored
-    members: Stored
+    sends: SpilledRows
+    receives: SpilledRows
+    members: SpilledRows
 
 
 class Messages(NamedTuple):
@@ -43,12 +43,12 @@ class Collectives(NamedTuple):
         return Collectives(self.members.compress(kept), *group_ids(self.ids[kept]))
 
 
-def match_messages(bucket: Bucket, ranks: Integers) -> Messages:
+def match_messages(partition: Partition, ranks: Integers) -> Messages:
     """MPI keeps order: per communicator, pair and tag, the nth send posted meets the nth receive.
 
     `ranks` has each process's rank.
     """
-    sends, receives = bucket.sends.read(), bucket.receives.read()
+    sends, receives = partition.sends.read(), partition.receives.read()
     channels, count = group_ids(
         np.concatenate([sends["communicator"], receives["communicator"]]),
         np.concatenate([ranks[sends["process"]], receives["peer"]]),
@@ -78,12 +78,12 @@ def _from_several_threads(channels: Integers, count: int, operations: Frame) -> 
     return several
 
 
-def match_collectives(bucket: Bucket, known: Faults) -> tuple[Collectives, Faults]:
+def match_collectives(partition: Partition, known: Faults) -> tuple[Collectives, Faults]:
     """Members call a communicator's collectives in one order, so their nth calls are one.
 
     Calls from a known fault on are left out. Also gives the faults among the rest.
     """
-    members = bucket.members.read()
+    members = partition.members.read()
     for communicator, turn in known.items():
         members = members.compress(
             (members["communicator"] != communicator) | (members["turn"] < turn)

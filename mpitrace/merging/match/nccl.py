@@ -11,12 +11,12 @@ import numpy as np
 
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_ids, ordinals, positions_of, rows_by_group
-from mpitrace.merging.index import Plan
-from mpitrace.merging.match.operations import PART
-from mpitrace.merging.match.partitioning import bucket_of_members
+from mpitrace.merging.index import MergeIndex
+from mpitrace.merging.match.operations import MEMBER_OPERATION
+from mpitrace.merging.match.partitioning import partition_of_members
 from mpitrace.model.events import Integers, end_ns
 from mpitrace.model.layout import ABSENT, Flag, Operation
-from mpitrace.parallel.spill import Scattered, Shelf, Stored
+from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
 
 MAX_DRIFT, SLACK_NS = 100e-6, 20_000
 
@@ -25,15 +25,17 @@ class Group(NamedTuple):
     """The kernels of each process in one NCCL group. `turn` is a kernel's number, if known."""
 
     communicator: int
-    members: list[Stored]
+    members: list[SpilledRows]
 
 
-def nccl_kernels(plan: Plan, kernels: Frame, calls: Frame) -> Iterator[tuple[int, Frame]]:
+def nccl_kernels(
+    merge_index: MergeIndex, kernels: Frame, calls: Frame
+) -> Iterator[tuple[int, Frame]]:
     """One process's kernels by group. They come with `launch_ns` and `launch_track`."""
     kernels["turn"] = kernels["tag"].astype(np.int64)
-    groups = plan.nccl_group_of_shape[kernels["communicator"]]
+    groups = merge_index.nccl_group_of_shape[kernels["communicator"]]
     unnamed = kernels["flags"] & Flag.NCCL == 0
-    everyone = plan.named("AllReduce|AllGather|ReduceScatter")[kernels["name"]]
+    everyone = merge_index.named("AllReduce|AllGather|ReduceScatter")[kernels["name"]]
     by_name = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
     kernels["variant"][unnamed] = by_name[unnamed]
 
@@ -47,10 +49,10 @@ def nccl_kernels(plan: Plan, kernels: Frame, calls: Frame) -> Iterator[tuple[int
     kernels["variant"][rows] = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
     kernels["bytes"][rows] = call["bytes"]
     kernels["turn"][rows] = ordinals(*group_ids(collectives["detail"]))[at]
-    groups[rows] = plan.nccl_group_of_communicator[call["detail"]]
+    groups[rows] = merge_index.nccl_group_of_communicator[call["detail"]]
 
     chosen = kernels["variant"] >= Operation.BARRIER
-    kernels, groups = kernels.only(*PART.names or ()).compress(chosen), groups[chosen]
+    kernels, groups = kernels.only(*MEMBER_OPERATION.names or ()).compress(chosen), groups[chosen]
     for rows in rows_by_group(*group_ids(groups)):
         yield int(groups[rows[0]]), kernels.take(rows)
 
@@ -73,9 +75,9 @@ def _launching_calls(kernels: Frame, calls: Frame) -> Integers:
     return np.where(np.bincount(ids, minlength=count)[ids] == 1, found, ABSENT)
 
 
-def pair_group(shared: tuple[Shelf, int], group: Group) -> tuple[list[Scattered], int]:
-    """Files the kernels that pass under so many buckets. Also gives how many turns they have."""
-    shelf, buckets = shared
+def pair_group(shared: tuple[SpillFile, int], group: Group) -> tuple[list[Partitioned], int]:
+    """Files the kernels that pass under so many partitions. Also gives how many turns they have."""
+    spill, partitions = shared
     # Kernels that only send and receive may belong to pairs, and spoil a sound pairing.
     for only_sure in (False, True):
         numbered = all((it["turn"] != ABSENT).all() for it in _series(group, only_sure, True))
@@ -85,16 +87,16 @@ def pair_group(shared: tuple[Shelf, int], group: Group) -> tuple[list[Scattered]
             break
     else:
         return [], 0
-    filed, turns = [], 0
+    partitioned, turns = [], 0
     for kernels in _series(group, only_sure, numbered):
         kernels["communicator"][:] = group.communicator
         # Sizes have been compared; that data moves is what counts from here on.
         kernels["bytes"] = kernels["bytes"].clip(min=1)
-        filed.append(
-            shelf.scatter(kernels, bucket_of_members(kernels, len(group.members), buckets))
+        partitioned.append(
+            spill.partition(kernels, partition_of_members(kernels, len(group.members), partitions))
         )
         turns = max(turns, int(kernels["turn"].max()) + 1)
-    return filed, turns
+    return partitioned, turns
 
 
 def _series(group: Group, only_sure: bool, numbered: bool) -> Iterator[Frame]:

@@ -16,7 +16,7 @@ _OPERATION = [
 SEND = np.dtype([*_OPERATION, ("tag", "<i4")])
 RECEIVE = np.dtype([*SEND.descr, ("done_ns", "<i8"), ("done_track", "<i4")])
 #: A part in a collective. `turn` counts the process's collectives on that communicator.
-PART = np.dtype(
+MEMBER_OPERATION = np.dtype(
     [*_OPERATION, ("done_ns", "<i8"), ("turn", "<i8"), ("name", "<i4"), ("variant", "u1")]
 )
 

@@ -1,7 +1,8 @@
-"""Files operations under buckets, so that partners meet though no task sees more than its lot.
+"""Partitions MPI operations so that a send and its receive reach the same worker.
 
-Both ends of a message count their turns on its channel alike, as do the members of a collective
-on its communicator. There are as many buckets as pieces, and so none is much larger than a piece.
+Both ends of a message number their operations on its channel alike, as do the members of a
+collective on its communicator, so each can compute the partition alone. There are as many
+partitions as batches, which keeps each about the size of a batch.
 """
 
 from typing import NamedTuple
@@ -10,23 +11,23 @@ import numpy as np
 
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import a_row_of_each, group_ids, minima, ordinals
-from mpitrace.merging.index import Plan
+from mpitrace.merging.index import MergeIndex
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT, Flag, Operation
-from mpitrace.parallel.spill import Scattered, Shelf
+from mpitrace.parallel.spill import Partitioned, SpillFile
 
-#: So many consecutive messages of a channel, or members of collectives, share a bucket.
+#: So many consecutive messages of a channel, or members of collectives, share a partition.
 MESSAGES_TOGETHER, MEMBERS_TOGETHER = 1 << 14, 1 << 16
 
 
-class Shelves(NamedTuple):
-    sends: Shelf
-    receives: Shelf
-    members: Shelf
+class OperationSpills(NamedTuple):
+    sends: SpillFile
+    receives: SpillFile
+    members: SpillFile
 
 
 class Turns:
-    """Counts operations by process, communicator, peer and tag, over the pieces of one lot."""
+    """Counts operations by process, communicator, peer and tag, over the batches of one shard."""
 
     def __init__(self) -> None:
         # numpy sorts complex numbers by both parts in turn, which makes a key of 106 bits.
@@ -38,7 +39,7 @@ class Turns:
         keys = communicators[rows] * 2.0**32 + 0j
         if ends:
             keys += ends[0][rows] + 1j * ends[1][rows]
-        # Only a lot of one process has several pieces, so its keys need not name the process.
+        # Only a shard of one process has several batches, so its keys need not name the process.
         at = np.searchsorted(self._keys, keys)
         known = np.append(self._keys, np.nan)[at] == keys
         before, sizes = np.zeros(count, np.int64), np.bincount(ids, minlength=count)
@@ -49,15 +50,15 @@ class Turns:
         return before[ids] + ordinals(ids, count)
 
 
-class Router:
-    """Takes one lot's operations in posting order."""
+class Partitioner:
+    """Takes one shard's operations in posting order."""
 
-    def __init__(self, plan: Plan, shelves: Shelves) -> None:
-        self._plan, self._shelves = plan, shelves
+    def __init__(self, merge_index: MergeIndex, spills: OperationSpills) -> None:
+        self._merge_index, self._spills = merge_index, spills
         self._sends, self._receives, self._members = Turns(), Turns(), Turns()
         #: Communicators, for receives and for sends.
         self._after_open_wildcard: tuple[set[int], set[int]] = (set(), set())
-        self.filed: tuple[list[Scattered], ...] = ([], [], [])
+        self.partitioned: tuple[list[Partitioned], ...] = ([], [], [])
         self.sends = self.receives = 0
         #: By communicator.
         self.turns: dict[int, int] = {}
@@ -71,33 +72,35 @@ class Router:
         self.receives += len(receives)
         self._doubt_after_open_wildcards(operations, sends, sending=True)
         self._doubt_after_open_wildcards(operations, receives, sending=False)
-        self.filed[0].append(self._file_ends(operations, sends, sending=True))
-        self.filed[1].append(self._file_ends(operations, receives, sending=False))
-        self.filed[2].append(self._file_members(operations))
+        self.partitioned[0].append(self._partition_ends(operations, sends, sending=True))
+        self.partitioned[1].append(self._partition_ends(operations, receives, sending=False))
+        self.partitioned[2].append(self._partition_members(operations))
 
-    def _file_ends(self, operations: Frame, rows: Integers, sending: bool) -> Scattered:
-        plan = self._plan
-        peers, present = plan.process_of(operations["peer"][rows])
+    def _partition_ends(self, operations: Frame, rows: Integers, sending: bool) -> Partitioned:
+        merge_index = self._merge_index
+        peers, present = merge_index.process_of(operations["peer"][rows])
         kept = present & (operations["communicator"][rows] != ABSENT)
         rows, peers = rows[kept], peers[kept]
         ends = operations.only("process", "communicator", "peer", "tag").take(rows)
         turns = (self._sends if sending else self._receives).take(*ends.columns.values())
-        sender = plan.process_of(plan.ranks)[0][ends["process"]] if sending else peers
-        receiver = ends["peer"] if sending else plan.ranks[ends["process"]]
+        sender = merge_index.process_of(merge_index.ranks)[0][ends["process"]] if sending else peers
+        receiver = ends["peer"] if sending else merge_index.ranks[ends["process"]]
         spread = turns // MESSAGES_TOGETHER + receiver + ends["tag"] * np.int64(7919)
-        buckets = plan.first_piece[sender] + spread % plan.piece_count[sender]
-        shelf = self._shelves.sends if sending else self._shelves.receives
-        return shelf.scatter(operations, buckets, rows)
+        partitions = merge_index.first_batch[sender] + spread % merge_index.batch_count[sender]
+        spill = self._spills.sends if sending else self._spills.receives
+        return spill.partition(operations, partitions, rows)
 
-    def _file_members(self, operations: Frame) -> Scattered:
-        sizes = self._plan.size_of_communicator
+    def _partition_members(self, operations: Frame) -> Partitioned:
+        sizes = self._merge_index.size_of_communicator
         rows = np.flatnonzero(operations["variant"] >= int(Operation.BARRIER))
         members = operations.take(rows[sizes[operations["communicator"][rows]] > 1])
         members["turn"] = self._members.take(members["process"], members["communicator"])
         for it in members.only("communicator", "turn").best("turn", "communicator").rows():
             self.turns[it["communicator"]] = it["turn"] + 1
-        buckets = bucket_of_members(members, sizes[members["communicator"]], len(self._plan.pieces))
-        return self._shelves.members.scatter(members, buckets)
+        partitions = partition_of_members(
+            members, sizes[members["communicator"]], len(self._merge_index.batches)
+        )
+        return self._spills.members.partition(members, partitions)
 
     def _doubt_after_open_wildcards(self, operations: Frame, rows: Integers, sending: bool) -> None:
         """A wildcard that was never resolved may have taken a message from later receives.
@@ -118,6 +121,6 @@ class Router:
             spoilt.update(communicators[is_open].tolist())
 
 
-def bucket_of_members(members: Frame, sizes: Integers | int, buckets: int) -> Integers:
+def partition_of_members(members: Frame, sizes: Integers | int, partitions: int) -> Integers:
     together = np.maximum(MEMBERS_TOGETHER // sizes, 1)
-    return (members["communicator"] + members["turn"] // together) % buckets
+    return (members["communicator"] + members["turn"] // together) % partitions

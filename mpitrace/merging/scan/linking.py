@@ -1,4 +1,4 @@
-"""The second pass over a lot: links its events, and files its operations for matching."""
+"""The second pass over a shard: links its events, and files its operations for matching."""
 
 from typing import NamedTuple
 
@@ -7,114 +7,134 @@ import numpy as np
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import positions_of
 from mpitrace.merging.clocks import gpu_clocks
-from mpitrace.merging.index import Plan
+from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.match.nccl import nccl_kernels
 from mpitrace.merging.match.operations import OF_COMPLETIONS, as_operations, complete
-from mpitrace.merging.match.partitioning import Router, Shelves
+from mpitrace.merging.match.partitioning import OperationSpills, Partitioner
 from mpitrace.merging.scan.reading import CALL, COMPLETION, POST, is_operation
-from mpitrace.merging.scan.shard import Lot, Partners, ShelvedPiece
+from mpitrace.merging.scan.shard import Partners, Shard, SpilledBatch
 from mpitrace.model import calls as cuda_calls
 from mpitrace.model.events import Integers, is_gpu_work
 from mpitrace.model.layout import ABSENT, Flag, Kind
 from mpitrace.model.metadata import Recording
-from mpitrace.parallel.spill import Scattered, Shelf, Stored
-from mpitrace.readers.seekable import shelved
+from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
+from mpitrace.readers.seekable import spilled
 
-#: `at` counts from a piece's first event.
+#: `at` counts from a batch's first event.
 LINK = np.dtype([("at", "<i4"), ("link", "<i8")])
 
 
 class Linking(NamedTuple):
-    plan: Plan
+    merge_index: MergeIndex
     #: Those of merged.h5's events.
     offsets: Integers
-    operations: Shelves
-    links: Shelf
+    operations: OperationSpills
+    links: SpillFile
 
 
 class Linked(NamedTuple):
-    #: By piece.
-    links: list[Stored]
+    #: By batch.
+    links: list[SpilledRows]
     #: Sends, receives and members.
-    filed: tuple[list[Scattered], ...]
+    partitioned: tuple[list[Partitioned], ...]
     sends: int
     receives: int
     #: By communicator, how many collectives were called.
     turns: dict[int, int]
     #: Group, process and kernels.
-    nccl: list[tuple[int, int, Stored]]
+    nccl: list[tuple[int, int, SpilledRows]]
     #: Processes with GPU work that cannot have run when it is said to.
     off_clock: set[int]
 
 
-def link_lot(shared: Linking, pieces: list[ShelvedPiece]) -> Linked:
-    plan, lot = shared.plan, Lot(shared.plan, shared.offsets, pieces)
-    router, links, kernels, calls = Router(plan, shared.operations), [], [], []
+def link_shard(shared: Linking, batches: list[SpilledBatch]) -> Linked:
+    merge_index, shard = shared.merge_index, Shard(shared.merge_index, shared.offsets, batches)
+    partitioner, links, kernels, calls = Partitioner(merge_index, shared.operations), [], [], []
     off_clock: set[int] = set()
-    for piece in range(len(lot)):
-        loaded = lot.load(piece)
+    for batch in range(len(shard)):
+        loaded = shard.load(batch)
         events, completions = loaded.events, loaded.by_role[COMPLETION]
-        work, launches = _launches(lot, piece)
-        posts = lot.partners(piece, completions, POST, "row")
+        work, launches = _launches(shard, batch)
+        posts = shard.partners(batch, completions, POST, "row")
         rows = np.concatenate([launches.events["row"], posts.events["row"]]).clip(min=ABSENT)
         at = np.concatenate([work[launches.of], completions[posts.of]])
         links.append(shared.links.put(Frame(at=at, link=rows)))
 
-        limits = _limits(plan, lot, piece, work, launches)
-        tracks = limits["track"][gpu_clocks.impossible(plan, limits)]
-        off_clock.update(np.unique(plan.process_of_track[tracks]).tolist())
-        router.add(_operations(lot, piece, events))
-        kernels.append(_nccl_kernels(plan, events, work[launches.of], launches.events))
+        limits = _limits(merge_index, shard, batch, work, launches)
+        tracks = limits["track"][gpu_clocks.impossible(merge_index, limits)]
+        off_clock.update(np.unique(merge_index.process_of_track[tracks]).tolist())
+        partitioner.add(_operations(shard, batch, events))
+        kernels.append(_nccl_kernels(merge_index, events, work[launches.of], launches.events))
         is_call = (events["flags"] & int(Flag.NCCL) != 0) & (events["kind"] != int(Kind.KERNEL))
         calls.append(events.compress(is_call))
-    nccl = _shelve_nccl(shared, Frame.joined(kernels), Frame.joined(calls))
-    return Linked(links, router.filed, router.sends, router.receives, router.turns, nccl, off_clock)
+    nccl = _spill_nccl(shared, Frame.joined(kernels), Frame.joined(calls))
+    return Linked(
+        links,
+        partitioner.partitioned,
+        partitioner.sends,
+        partitioner.receives,
+        partitioner.turns,
+        nccl,
+        off_clock,
+    )
 
 
 def move_gpu_work(
-    shared: tuple[Linking, Shelf], task: tuple[list[ShelvedPiece], dict[int, Recording]]
+    shared: tuple[Linking, SpillFile], task: tuple[list[SpilledBatch], dict[int, Recording]]
 ) -> dict[int, tuple[Recording, int]]:
-    """Those of a lot's recordings that a shift can mend, each with its largest shift."""
-    (linking, shelf), (pieces, recordings) = shared, task
-    plan, lot, moved = linking.plan, Lot(linking.plan, linking.offsets, pieces), {}
-    limits = Frame.joined([_limits(plan, lot, at, *_launches(lot, at)) for at in range(len(lot))])
+    """Those of a shard's recordings that a shift can mend, each with its largest shift."""
+    (linking, spill), (batches, recordings) = shared, task
+    merge_index, shard, moved = (
+        linking.merge_index,
+        Shard(linking.merge_index, linking.offsets, batches),
+        {},
+    )
+    limits = Frame.joined(
+        [_limits(merge_index, shard, at, *_launches(shard, at)) for at in range(len(shard))]
+    )
     for process, recording in recordings.items():
-        own = limits.compress(plan.process_of_track[limits["track"]] == process)
+        own = limits.compress(merge_index.process_of_track[limits["track"]] == process)
         own = own.take(np.argsort(own["start_ns"], kind="stable"))
-        if shifts := gpu_clocks.gpu_shifts(plan, process, recording, own):
+        if shifts := gpu_clocks.gpu_shifts(merge_index, process, recording, own):
             largest = max((ns for it in shifts.values() for ns in it.extremes), key=abs)
-            moved[process] = shelved(gpu_clocks.shifted(recording, shifts), shelf), largest
+            moved[process] = spilled(gpu_clocks.shifted(recording, shifts), spill), largest
     return moved
 
 
-def _launches(lot: Lot, piece: int) -> tuple[Integers, Partners]:
-    """A piece's GPU work and awaited streams, and their calls."""
-    events = lot.load(piece).events
+def _launches(shard: Shard, batch: int) -> tuple[Integers, Partners]:
+    """A batch's GPU work and awaited streams, and their calls."""
+    events = shard.load(batch).events
     rows = np.flatnonzero(is_gpu_work(events) | (events["kind"] == int(Kind.AWAIT)))
     rows = rows[events["correlation"][rows] != ABSENT]
-    return rows, lot.partners(piece, rows, CALL, "row", "start_ns", "duration_ns", "name", "track")
+    return rows, shard.partners(
+        batch, rows, CALL, "row", "start_ns", "duration_ns", "name", "track"
+    )
 
 
-def _limits(plan: Plan, lot: Lot, piece: int, rows: Integers, launches: Partners) -> Frame:
+def _limits(
+    merge_index: MergeIndex, shard: Shard, batch: int, rows: Integers, launches: Partners
+) -> Frame:
     fields = "start_ns", "duration_ns", "track", "kind", "variant"
-    work = lot.load(piece).events.only(*fields).take(rows[launches.of])
-    near = [(it.syncs, it.awaits) for it in map(lot.load, sorted({piece, *launches.pieces}))]
+    work = shard.load(batch).events.only(*fields).take(rows[launches.of])
+    near = [(it.syncs, it.awaits) for it in map(shard.load, sorted({batch, *launches.batches}))]
     syncs, awaits = (Frame.joined(it) for it in zip(*near, strict=True))
     chosen = is_gpu_work(work)
     work, calls = work.compress(chosen), launches.events.compress(chosen)
-    return gpu_clocks.limits_of(plan, work, calls, syncs, awaits)
+    return gpu_clocks.limits_of(merge_index, work, calls, syncs, awaits)
 
 
-def _operations(lot: Lot, piece: int, events: Frame) -> Frame:
+def _operations(shard: Shard, batch: int, events: Frame) -> Frame:
     rows = np.flatnonzero(is_operation(events))
     requests = np.flatnonzero(events["correlation"][rows] != ABSENT)
-    done = lot.partners(piece, rows[requests], COMPLETION, *OF_COMPLETIONS)
+    done = shard.partners(batch, rows[requests], COMPLETION, *OF_COMPLETIONS)
     return complete(as_operations(events, rows), requests[done.of], done.events)
 
 
-def _nccl_kernels(plan: Plan, events: Frame, launched: Integers, calls: Frame) -> Frame:
+def _nccl_kernels(
+    merge_index: MergeIndex, events: Frame, launched: Integers, calls: Frame
+) -> Frame:
     rows = np.flatnonzero(events["kind"] == int(Kind.KERNEL))
-    is_nccl = plan.named(cuda_calls.NCCL_KERNEL)[events["name"][rows]]
+    is_nccl = merge_index.named(cuda_calls.NCCL_KERNEL)[events["name"][rows]]
     rows = rows[is_nccl | (events["flags"][rows] & int(Flag.NCCL) != 0)]
     kernels = as_operations(events, rows)
     at = positions_of(rows, launched)
@@ -123,11 +143,13 @@ def _nccl_kernels(plan: Plan, events: Frame, launched: Integers, calls: Frame) -
     return kernels
 
 
-def _shelve_nccl(shared: Linking, kernels: Frame, calls: Frame) -> list[tuple[int, int, Stored]]:
+def _spill_nccl(
+    shared: Linking, kernels: Frame, calls: Frame
+) -> list[tuple[int, int, SpilledRows]]:
     found = []
     for process in np.unique(kernels["process"]).tolist():
-        if shared.plan.timed[process]:
+        if shared.merge_index.timed[process]:
             own = (it.compress(it["process"] == process) for it in (kernels, calls))
-            for group, parts in nccl_kernels(shared.plan, *own):
+            for group, parts in nccl_kernels(shared.merge_index, *own):
                 found.append((group, process, shared.operations.members.put(parts)))
     return found

@@ -1,4 +1,4 @@
-"""The first pass over a piece of the events: checks them, renumbers them and shelves them."""
+"""The first pass over a batch of the events: checks them, renumbers them and spills them."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,13 +7,13 @@ import numpy as np
 
 from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
-from mpitrace.merging.index import Plan
+from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.scan.checks import damaged, fault_in_events
 from mpitrace.merging.scan.renumbering import Renumbering
 from mpitrace.model import calls as cuda_calls
 from mpitrace.model.events import RECORDED_EVENT, Integers, Mask, end_ns, is_mpi
 from mpitrace.model.layout import ABSENT, Kind, Operation
-from mpitrace.parallel.spill import Shelf, Stored
+from mpitrace.parallel.spill import SpilledRows, SpillFile
 from mpitrace.readers.seekable import Seekable
 from mpitrace.readers.spool.filters import touch_windows
 
@@ -51,8 +51,8 @@ class Facts(NamedTuple):
     end_ns: int
 
 
-class ReadPiece(NamedTuple):
-    events: Stored
+class ReadBatch(NamedTuple):
+    events: SpilledRows
     #: By role: the lowest and the highest correlation.
     correlations: Integers
     facts: list[Facts]
@@ -60,19 +60,19 @@ class ReadPiece(NamedTuple):
     errors: dict[int, MpitraceError]
 
 
-def read_piece(shared: tuple[Plan, Shelf], sources: list[Source]) -> ReadPiece:
-    plan, shelf = shared
+def check_and_spill(shared: tuple[MergeIndex, SpillFile], sources: list[Source]) -> ReadBatch:
+    merge_index, spill = shared
     frames, facts, errors = [], [], {}
     for source in sources:
         try:
             frames.append(_checked_events(source))
-            facts.append(_facts_of(plan, source.process, frames[-1]))
+            facts.append(_facts_of(merge_index, source.process, frames[-1]))
         except MpitraceError as error:
             errors[source.process] = error
     events = Frame.joined(frames or [Frame.empty(READ_EVENT)])
     correlations = [events["correlation"][in_role(events, role)] for role in ROLES]
     ranges = np.array([(it.min(), it.max()) if len(it) else (0, -1) for it in correlations])
-    return ReadPiece(shelf.put(events), ranges, facts, errors)
+    return ReadBatch(spill.put(events), ranges, facts, errors)
 
 
 def in_role(events: Frame, role: int) -> Mask:
@@ -103,7 +103,7 @@ def _checked_events(source: Source) -> Frame:
     return events
 
 
-def _facts_of(plan: Plan, process: int, events: Frame) -> Facts:
+def _facts_of(merge_index: MergeIndex, process: int, events: Frame) -> Facts:
     starts, kinds = events["start_ns"], events["kind"]
     shown = events.only("start_ns", "duration_ns").compress(~events["hidden"])
     calls = events["name"][kinds == int(Kind.API)]
@@ -113,6 +113,6 @@ def _facts_of(plan: Plan, process: int, events: Frame) -> Facts:
         int(starts[-1]),
         len(shown),
         int(np.count_nonzero(kinds == int(Kind.KERNEL))),
-        int(np.count_nonzero(plan.named(cuda_calls.LAUNCHES_KERNEL)[calls])),
+        int(np.count_nonzero(merge_index.named(cuda_calls.LAUNCHES_KERNEL)[calls])),
         *((int(shown["start_ns"][0]), int(end_ns(shown).max())) if len(shown) else (0, 0)),
     )

@@ -6,34 +6,36 @@ from itertools import pairwise
 import msgspec
 
 from mpitrace.errors import MpitraceError
-from mpitrace.merging.index import Plan
-from mpitrace.merging.match.operations import PART, RECEIVE, SEND
-from mpitrace.merging.match.partitioning import Shelves
+from mpitrace.merging.index import MergeIndex
+from mpitrace.merging.match.operations import MEMBER_OPERATION, RECEIVE, SEND
+from mpitrace.merging.match.partitioning import OperationSpills
 from mpitrace.merging.scan.checks import OUT_OF_ORDER, damaged, fault_in_definitions
-from mpitrace.merging.scan.linking import LINK, Linked, Linking, link_lot, move_gpu_work
-from mpitrace.merging.scan.reading import READ_EVENT, Facts, Source, read_piece
+from mpitrace.merging.scan.linking import LINK, Linked, Linking, link_shard, move_gpu_work
+from mpitrace.merging.scan.reading import READ_EVENT, Facts, Source, check_and_spill
 from mpitrace.merging.scan.renumbering import join_definitions
-from mpitrace.merging.scan.shard import ShelvedPiece
+from mpitrace.merging.scan.shard import SpilledBatch
 from mpitrace.model.events import RECORDED_EVENT
 from mpitrace.model.metadata import Process, Recording
 from mpitrace.parallel.batches import offsets_of
 from mpitrace.parallel.progress import Step
 from mpitrace.parallel.workers import Workers
-from mpitrace.readers.seekable import seekable, shelved
+from mpitrace.readers.seekable import seekable, spilled
 
 
 class Scan:
-    """All recordings' events, checked, renumbered and shelved."""
+    """All recordings' events, checked, renumbered and spilled."""
 
     def __init__(self, recordings: list[Recording], workers: Workers) -> None:
         self.recordings, self._workers = recordings, workers
-        self._shelf = workers.shelf(READ_EVENT)
+        self._spill = workers.spill(READ_EVENT)
         self.definitions, renumberings = join_definitions(recordings)
-        events = [seekable(it, self._shelf) for it in recordings]
-        plan = self.plan = Plan(recordings, [it.rows for it in events], self.definitions)
+        events = [seekable(it, self._spill) for it in recordings]
+        merge_index = self.merge_index = MergeIndex(
+            recordings, [it.rows for it in events], self.definitions
+        )
 
         def source(at: int, first: int, stop: int) -> Source:
-            process, offset = recordings[at].process, int(plan.offsets[at])
+            process, offset = recordings[at].process, int(merge_index.offsets[at])
             first, stop = max(first - offset, 0), min(stop - offset, events[at].rows)
             times = process.start_ns, process.end_ns, process.windows
             return Source(
@@ -42,42 +44,42 @@ class Scan:
 
         tasks = [
             [source(at, first, stop) for at in processes if events[at].rows]
-            for first, stop, processes in plan.pieces
+            for first, stop, processes in merge_index.batches
         ]
-        read = list(workers.map(Step.READ, read_piece, (plan, self._shelf), tasks))
+        read = list(workers.map(Step.READ, check_and_spill, (merge_index, self._spill), tasks))
         #: By process.
-        self.errors = {at: error for piece in read for at, error in piece.errors.items()}
+        self.errors = {at: error for batch in read for at, error in batch.errors.items()}
         self.facts: list[list[Facts]] = [[] for _ in recordings]
-        for facts in (facts for piece in read for facts in piece.facts):
+        for facts in (facts for batch in read for facts in batch.facts):
             self.facts[facts.process].append(facts)
         for at, own in enumerate(self.facts):
             if any(later.first_ns < earlier.last_ns for earlier, later in pairwise(own)):
                 self.errors[at] = damaged(recordings[at].path, OUT_OF_ORDER)
 
-        #: Where, in merged.h5's events, each process and each piece begins.
+        #: Where, in merged.h5's events, each process and each batch begins.
         self.offsets = offsets_of([sum(it.shown for it in own) for own in self.facts])
-        self.first_rows = offsets_of([sum(it.shown for it in piece.facts) for piece in read])[:-1]
-        self.pieces = [
-            ShelvedPiece(piece.events, piece.correlations, first_row)
-            for piece, first_row in zip(read, self.first_rows.tolist(), strict=True)
+        self.first_rows = offsets_of([sum(it.shown for it in batch.facts) for batch in read])[:-1]
+        self.batches = [
+            SpilledBatch(batch.events, batch.correlations, first_row)
+            for batch, first_row in zip(read, self.first_rows.tolist(), strict=True)
         ]
-        edges = offsets_of([len(lot) for lot in plan.lots]).tolist()
-        self._lots = [self.pieces[first:stop] for first, stop in pairwise(edges)]
-        self.operations = Shelves(*map(workers.shelf, (SEND, RECEIVE, PART)))
-        self._linking = Linking(plan, self.offsets, self.operations, workers.shelf(LINK))
+        edges = offsets_of([len(shard) for shard in merge_index.shards]).tolist()
+        self._shards = [self.batches[first:stop] for first, stop in pairwise(edges)]
+        self.operations = OperationSpills(*map(workers.spill, (SEND, RECEIVE, MEMBER_OPERATION)))
+        self._linking = Linking(merge_index, self.offsets, self.operations, workers.spill(LINK))
 
     def link(self) -> list[Linked]:
-        return list(self._workers.map(Step.LINK, link_lot, self._linking, self._lots))
+        return list(self._workers.map(Step.LINK, link_shard, self._linking, self._shards))
 
     def move_gpu_work(self, linked: list[Linked]) -> dict[int, tuple[Recording, int]]:
         tasks = [
-            (pieces, {at: self.recordings[at] for at in lot.off_clock})
-            for pieces, lot in zip(self._lots, linked, strict=True)
-            if lot.off_clock
+            (batches, {at: self.recordings[at] for at in shard.off_clock})
+            for batches, shard in zip(self._shards, linked, strict=True)
+            if shard.off_clock
         ]
-        shared = self._linking, self._workers.shelf(RECORDED_EVENT)
+        shared = self._linking, self._workers.spill(RECORDED_EVENT)
         moved = self._workers.map(Step.LINK, move_gpu_work, shared, tasks)
-        return {at: it for lot in moved for at, it in lot.items()}
+        return {at: it for shard in moved for at, it in shard.items()}
 
     def shown_processes(self) -> list[Process]:
         """Each process that has windows is cut down to the time that stays visible."""
@@ -103,8 +105,8 @@ class Scan:
         ]
 
     def clear(self) -> None:
-        for shelf in (self._shelf, self._linking.links, *self.operations):
-            shelf.clear()
+        for spill in (self._spill, self._linking.links, *self.operations):
+            spill.clear()
 
 
 @dataclass
@@ -118,8 +120,8 @@ class Scanned:
 
 def scan_all(recordings: list[Recording], workers: Workers) -> Scanned:
     """Numbers depend on which recordings there are, so a pass that finds a fault is done again."""
-    shelf = workers.shelf(RECORDED_EVENT)
-    recordings = [shelved(it, shelf) for it in recordings]
+    spill = workers.spill(RECORDED_EVENT)
+    recordings = [spilled(it, spill) for it in recordings]
     recordings.sort(key=lambda it: (it.process.rank, it.process.role != "rank"))
     errors = {
         at: damaged(it.path, fault)

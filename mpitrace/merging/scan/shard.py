@@ -1,4 +1,4 @@
-"""A lot's shelved events, a piece at a time, with the search for partners in its other pieces."""
+"""Loads a shard one batch at a time, and finds events that share a correlation in any of them."""
 
 from collections import OrderedDict
 from functools import cached_property
@@ -8,34 +8,34 @@ import numpy as np
 
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import positions_by
-from mpitrace.merging.index import Plan
+from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.scan.reading import ROLES, in_role
 from mpitrace.model import calls as cuda_calls
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import Kind
-from mpitrace.parallel.spill import Stored
+from mpitrace.parallel.spill import SpilledRows
 
 #: The row of an event that is hidden.
 GONE = -2
-KEPT_PIECES = 3
+KEPT_BATCHES = 3
 
 
-class ShelvedPiece(NamedTuple):
-    events: Stored
+class SpilledBatch(NamedTuple):
+    events: SpilledRows
     correlations: Integers
     #: The row, in merged.h5's whole table, of its first event that is not hidden.
     first_row: int
 
 
 class Loaded:
-    """A piece's events, each with its `process` and its `row` there."""
+    """A batch's events, each with its `process` and its `row` there."""
 
-    def __init__(self, plan: Plan, offsets: Integers, piece: ShelvedPiece) -> None:
-        self._plan = plan
-        events = self.events = piece.events.read()
-        events["process"] = plan.process_of_track.astype(np.int32).take(events["track"])
+    def __init__(self, merge_index: MergeIndex, offsets: Integers, batch: SpilledBatch) -> None:
+        self._merge_index = merge_index
+        events = self.events = batch.events.read()
+        events["process"] = merge_index.process_of_track.astype(np.int32).take(events["track"])
         rows = np.cumsum(~events["hidden"])
-        rows += (piece.first_row - 1 - offsets).take(events["process"])
+        rows += (batch.first_row - 1 - offsets).take(events["process"])
         rows[events["hidden"]] = GONE
         events["row"] = rows
         self.by_role = [np.flatnonzero(in_role(events, role)) for role in ROLES]
@@ -50,7 +50,7 @@ class Loaded:
 
     def _calls(self, kind: Kind, pattern: str) -> Frame:
         rows = np.flatnonzero(self.events["kind"] == int(kind))
-        rows = rows[self._plan.named(pattern)[self.events["name"][rows]]]
+        rows = rows[self._merge_index.named(pattern)[self.events["name"][rows]]]
         return self.events.only("start_ns", "duration_ns", "track").take(rows)
 
 
@@ -58,30 +58,32 @@ class Partners(NamedTuple):
     #: Positions among the events that asked; and row for row, what they found.
     of: Integers
     events: Frame
-    pieces: list[int]
+    batches: list[int]
 
 
-class Lot:
-    def __init__(self, plan: Plan, offsets: Integers, pieces: list[ShelvedPiece]) -> None:
+class Shard:
+    def __init__(
+        self, merge_index: MergeIndex, offsets: Integers, batches: list[SpilledBatch]
+    ) -> None:
         """`offsets` are those of merged.h5's events."""
-        self._plan, self._offsets, self._pieces = plan, offsets, pieces
-        self._ranges = np.array([piece.correlations for piece in pieces])
+        self._merge_index, self._offsets, self._batches = merge_index, offsets, batches
+        self._ranges = np.array([batch.correlations for batch in batches])
         self._loaded: OrderedDict[int, Loaded] = OrderedDict()
 
     def __len__(self) -> int:
-        return len(self._pieces)
+        return len(self._batches)
 
-    def load(self, piece: int) -> Loaded:
-        if piece not in self._loaded:
-            if len(self._loaded) == KEPT_PIECES:
+    def load(self, batch: int) -> Loaded:
+        if batch not in self._loaded:
+            if len(self._loaded) == KEPT_BATCHES:
                 self._loaded.popitem(last=False)
-            self._loaded[piece] = Loaded(self._plan, self._offsets, self._pieces[piece])
-        self._loaded.move_to_end(piece)
-        return self._loaded[piece]
+            self._loaded[batch] = Loaded(self._merge_index, self._offsets, self._batches[batch])
+        self._loaded.move_to_end(batch)
+        return self._loaded[batch]
 
-    def partners(self, piece: int, rows: Integers, role: int, *fields: str) -> Partners:
-        """Fields of the events in this role that share a correlation with some of a piece's."""
-        own = self.load(piece).events
+    def partners(self, batch: int, rows: Integers, role: int, *fields: str) -> Partners:
+        """Fields of the events in this role that share a correlation with some of a batch's."""
+        own = self.load(batch).events
         keys = own.only("process", "correlation").take(rows)
         open_, found, frames, used = (
             np.arange(len(rows)),
@@ -90,7 +92,7 @@ class Lot:
             [],
         )
         # The nearest first, since a partner is seldom far away.
-        for other in np.argsort(np.abs(np.arange(len(self)) - piece), kind="stable").tolist():
+        for other in np.argsort(np.abs(np.arange(len(self)) - batch), kind="stable").tolist():
             if not len(open_):
                 break
             low, high = self._ranges[other, role]

@@ -8,7 +8,7 @@ from mpitrace.columns.grouping import Numbering
 from mpitrace.model.events import RECORDED_EVENT, Table, end_ns
 from mpitrace.model.layout import ABSENT, Flag, Kind, Loss
 from mpitrace.model.metadata import Communicator, Definitions, Gpu, Process, Recording, Shape, Track
-from mpitrace.readers.building.scratch import KeptPieces
+from mpitrace.readers.building.scratch import KeptBatches
 from mpitrace.readers.building.sorting import EventSorter
 
 #: Beyond the year 2100 as Unix time, or longer than a year.
@@ -73,11 +73,11 @@ class RecordingBuilder:
             duration_ns = max(self._latest_ns - start_ns, 0)
             self.add(kind, name, track, start_ns, duration_ns, flags=Flag.UNFINISHED)
         self._pack()
-        pieces = KeptPieces()
-        for number, events in enumerate(self._sorter.pieces()):
+        batches = KeptBatches()
+        for number, events in enumerate(self._sorter.batches()):
             if not number:
                 process.start_ns, process.end_ns = int(events["start_ns"][0]), self._latest_ns
-            pieces.add(events)
+            batches.add(events)
         if self.impossible_times:
             process.lost[Loss.IMPOSSIBLE_TIME.name.lower()] = self.impossible_times
             process.complete = False
@@ -88,7 +88,7 @@ class RecordingBuilder:
             shapes=list(self.shapes),
             communicators=list(self.communicators),
         )
-        return Recording(path, process, definitions, pieces)
+        return Recording(path, process, definitions, batches)
 
     def _pack(self) -> None:
         self.add_table(np.array(self._rows, RECORDED_EVENT))

@@ -11,7 +11,7 @@ import numpy as np
 from mpitrace.errors import no_scratch
 from mpitrace.model.events import RECORDED_EVENT, Table
 
-#: A piece of up to this many events stays in memory.
+#: A batch of up to this many events stays in memory.
 RESIDENT_ROWS = 1 << 14
 
 
@@ -45,8 +45,8 @@ class Scratch:
         return events
 
 
-class KeptPieces:
-    """A recording's `pieces`: each call reads them anew."""
+class KeptBatches:
+    """A recording's `batches`: each call reads them anew."""
 
     def __init__(self) -> None:
         self._readers: list[Callable[[], Table]] = []

@@ -42,8 +42,8 @@ class EventSorter:
             self._runs.append(_Run(_sorted(self._held)))
             self._held_rows = 0
 
-    def pieces(self) -> Iterator[Table]:
-        """Empties the sorter. No piece is empty."""
+    def batches(self) -> Iterator[Table]:
+        """Empties the sorter. No batch is empty."""
         if len(last := _sorted(self._held)):
             if not self._runs:
                 yield last

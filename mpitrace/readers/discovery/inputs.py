@@ -10,18 +10,18 @@ from mpitrace.errors import MpitraceError, NewerFormatError, NoTraceError, Unrel
 from mpitrace.model.events import RECORDED_EVENT
 from mpitrace.model.metadata import Notice, Recording
 from mpitrace.parallel.progress import Step
-from mpitrace.parallel.spill import Shelf
+from mpitrace.parallel.spill import SpillFile
 from mpitrace.parallel.workers import Workers
 from mpitrace.readers.discovery.listing import list_inputs
 from mpitrace.readers.discovery.ranks import RankOf
 from mpitrace.readers.discovery.runs import choose_run
 from mpitrace.readers.formats import MergedInputError, read_recordings
 from mpitrace.readers.nsys.communicators import resolve_communicators
-from mpitrace.readers.seekable import shelved
+from mpitrace.readers.seekable import spilled
 from mpitrace.text.units import counted
 
 #: What one task reads; opening a file takes as long as parsing the second figure.
-BATCH_BYTES, BYTES_PER_FILE = 16 << 20, 64 << 10
+TASK_BYTES, BYTES_PER_FILE = 16 << 20, 64 << 10
 
 
 @dataclass
@@ -42,11 +42,11 @@ def read_inputs(
     merges: list[Notice] = []
     files = sorted(_without_companions(list_inputs(paths)), key=_natural_order)
     if workers:
-        shelf = workers.shelf(RECORDED_EVENT)
-        batches = workers.map(Step.OPEN, _read_each, shelf, _batches(files))
+        spill = workers.spill(RECORDED_EVENT)
+        results = workers.map(Step.OPEN, _read_each, spill, _tasks(files))
     else:
-        batches = iter([_read_each(None, files)])
-    for path, found in zip(files, chain.from_iterable(batches), strict=True):
+        results = iter([_read_each(None, files)])
+    for path, found in zip(files, chain.from_iterable(results), strict=True):
         if isinstance(found, list):
             for recording in found:
                 key = recording.process.token or id(recording)
@@ -88,26 +88,26 @@ def read_inputs(
     return Inputs(chosen, [left_out(error) for error in damaged] + notices + merges, runs)
 
 
-def _batches(files: list[Path]) -> list[list[Path]]:
-    batches: list[list[Path]] = []
+def _tasks(files: list[Path]) -> list[list[Path]]:
+    results: list[list[Path]] = []
     room = 0
     for path in files:
         if room <= 0:
-            batches.append([])
-            room = BATCH_BYTES
-        batches[-1].append(path)
+            results.append([])
+            room = TASK_BYTES
+        results[-1].append(path)
         room -= BYTES_PER_FILE
         if path.suffix != ".h5":  # Of those only the header is read here.
             with suppress(OSError):
                 room -= sum(it.stat().st_size for it in (path, *path.glob("*.records")))
-    return batches
+    return results
 
 
-def _read_each(shelf: Shelf | None, files: list[Path]) -> list[list[Recording] | MpitraceError]:
+def _read_each(spill: SpillFile | None, files: list[Path]) -> list[list[Recording] | MpitraceError]:
     results: list[list[Recording] | MpitraceError] = []
     for path in files:
         try:
-            results.append([shelved(it, shelf) if shelf else it for it in read_recordings(path)])
+            results.append([spilled(it, spill) if spill else it for it in read_recordings(path)])
         except MpitraceError as error:
             results.append(error)
     return results

@@ -75,7 +75,7 @@ def read_kineto(path: Path, text: TextIO) -> Recording:
     if not builder.names and not builder.impossible_times:
         raise UnrelatedFileError(f"{path} is a JSON trace, but has no events of torch.profiler")
     recording = builder.build(path, process)
-    if not any((piece["start_ns"] % 1000).any() for piece in recording.pieces()):
+    if not any((batch["start_ns"] % 1000).any() for batch in recording.batches()):
         process.resolution_ns = 1000
     recording.definitions.gpus = [
         Gpu(host=process.host, number=gpu.number, name=device_names.get(gpu.number))

@@ -76,11 +76,11 @@ def _translate(recording: Recording, ranks: list[Sequence[int]]) -> None:
     listed = np.where(is_world, 0, sizes)
     firsts = np.cumsum(listed) - listed
     flat = np.array([rank for it in ranks if isinstance(it, list) for rank in it] + [ABSENT])
-    local_pieces = recording.pieces
+    local_batches = recording.batches
 
-    def pieces() -> Iterator[Table]:
-        for piece in local_pieces():
-            events = piece.copy()
+    def batches() -> Iterator[Table]:
+        for batch in local_batches():
+            events = batch.copy()
             rows = np.flatnonzero(is_mpi(events) & (events["detail"] != ABSENT))
             places, peers = events["detail"][rows], events["peer"][rows]
             world = np.where(
@@ -91,4 +91,4 @@ def _translate(recording: Recording, ranks: list[Sequence[int]]) -> None:
             events["variant"][rows[sizes[places] == 0]] = Operation.NONE
             yield events
 
-    recording.pieces = pieces
+    recording.batches = batches

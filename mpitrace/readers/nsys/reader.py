@@ -183,7 +183,7 @@ class _Export:
             )
             built = self.builders[key].build(path, process)
             places = list(mpi.places) if mpi else []
-            yield NsysRecording(path, process, built.definitions, built.pieces, places)
+            yield NsysRecording(path, process, built.definitions, built.batches, places)
 
     def _thread(self, thread: int) -> tuple[RecordingBuilder, int]:
         if thread not in self._thread_tracks:

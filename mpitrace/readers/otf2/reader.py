@@ -15,7 +15,7 @@ from typing import IO
 
 from mpitrace.errors import MpitraceError
 from mpitrace.model.metadata import Recording
-from mpitrace.readers.building.scratch import KeptPieces
+from mpitrace.readers.building.scratch import KeptBatches
 
 
 def read_otf2(anchor: Path, shown: Path) -> list[Recording]:
@@ -49,20 +49,20 @@ def read_otf2(anchor: Path, shown: Path) -> list[Recording]:
 
 
 def _received(pipe: IO[bytes], shown: Path) -> Iterator[Recording]:
-    pieces = KeptPieces()
+    batches = KeptBatches()
     while (message := pickle.load(pipe)) is not None:
         if isinstance(message, str):
             raise MpitraceError(f"{shown} {message}")
         if isinstance(message, tuple):
             process, definitions = message
-            yield Recording(shown, process, definitions, pieces)
-            pieces = KeptPieces()
+            yield Recording(shown, process, definitions, batches)
+            batches = KeptBatches()
         else:
-            pieces.add(message)
+            batches.add(message)
 
 
 def _serve() -> None:
-    """Writes each process's pieces and then its facts; last None, or what is wrong."""
+    """Writes each process's batches and then its facts; last None, or what is wrong."""
     from mpitrace.readers.otf2.archive import Archive
     from mpitrace.readers.otf2.events import read_process
 
@@ -71,7 +71,7 @@ def _serve() -> None:
         archive = Archive(Path(sys.argv[1]))
         for group in archive.processes:
             recording = read_process(archive, group)
-            for events in recording.pieces():
+            for events in recording.batches():
                 send(events)
             send((recording.process, recording.definitions))
     except MpitraceError as error:

@@ -17,7 +17,7 @@ def _precise(pairs: Table) -> Table:
 def _shifted(times: Integers, known: Integers, offsets: Integers) -> Integers:
     """Adds an offset that is linear between the known times; floats hold only differences."""
     if len(times) > len(known):
-        # Most blocks lie between two known times; np.interp's own formula is then much faster.
+        # Most batches lie between two known times; np.interp's own formula is then much faster.
         first, last = np.searchsorted(known, [times.min(), times.max()], side="right")
         if first == last and 0 < first < len(known):
             pair = slice(first - 1, first + 1)

@@ -32,7 +32,7 @@ def touch_windows(events: Fields, windows: Windows) -> Mask:
     return touching
 
 
-class Choice:
+class EventFilter:
     def __init__(self, options: dict[str, str], names: list[str], windows: Windows | None) -> None:
         self._windows = windows
         self._unwanted: dict[Kind, Mask] = {}

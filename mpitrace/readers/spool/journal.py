@@ -98,7 +98,7 @@ class StreamLine(Struct, tag="stream"):
 
 class ShapeLine(Struct, tag="shape"):
     grid: tuple[int, int, int]
-    block: tuple[int, int, int]
+    batch: tuple[int, int, int]
     registers: int
     static_shared_bytes: int
     dynamic_shared_bytes: int

@@ -12,7 +12,7 @@ from msgspec import Struct
 from mpitrace.errors import MpitraceError
 from mpitrace.model.layout import Loss
 from mpitrace.model.metadata import Definitions, Process, Rank, Recording, Size, Source
-from mpitrace.readers.spool.filters import Choice, windows_of
+from mpitrace.readers.spool.filters import EventFilter, windows_of
 from mpitrace.readers.spool.journal import Journal, read_journal
 from mpitrace.readers.spool.records import RecordFile, SpoolEvents
 from mpitrace.readers.spool.samples import adopt_samples
@@ -155,11 +155,11 @@ def _read_process(
 
     defined = copy.deepcopy(definitions) if any(path.parent.glob("*.nvml")) else definitions
     samples = adopt_samples(path.parent, process, definitions) if sampled else []
-    choice = Choice(launch.options, definitions.names, process.windows)
+    event_filter = EventFilter(launch.options, definitions.names, process.windows)
     alive_ns = alive_unix_ns - process.wall_offset_ns
-    events = SpoolEvents(files, samples, defined, bool(facts.tsc), alive_ns, choice)
+    events = SpoolEvents(files, samples, defined, bool(facts.tsc), alive_ns, event_filter)
     process.resolution_ns = events.counter.resolution_ns
-    process.start_ns = events.blocks[0].earliest_ns if events.blocks else facts.monotonic_ns
+    process.start_ns = events.pending[0].earliest_ns if events.pending else facts.monotonic_ns
     process.end_ns = max(events.end_ns or 0, process.start_ns)
     counters = np.fromfile(path.with_suffix(".losses"), "<u8").tolist()
     events.lost.update(dict(zip(Loss, counters, strict=False)))
@@ -179,7 +179,7 @@ def _read_process(
     # A rank that hangs outside MPI lives on after its last event.
     if process.role == "rank" and not process.complete:
         process.end_ns = max(process.end_ns, alive_ns)
-    return Recording(path.parent, process, definitions, events.pieces)
+    return Recording(path.parent, process, definitions, events.batches)
 
 
 def _judge_completeness(process: Process, journal: Journal, made_mpi_calls: bool) -> None:

@@ -13,25 +13,25 @@ from mpitrace.model.events import RECORDED_EVENT, Integers, Table, end_ns, is_mp
 from mpitrace.model.layout import ABSENT, Flag, Kind, Loss, Pair
 from mpitrace.model.metadata import Definitions
 from mpitrace.readers.spool.clock import STEP_NS, CounterClock, CuptiClock
-from mpitrace.readers.spool.filters import Choice
+from mpitrace.readers.spool.filters import EventFilter
 from mpitrace.readers.spool.samples import SampleFile
 
-#: A megabyte, so that a block stays in the CPU's cache while its fields are worked on.
-BLOCK_ROWS = 1 << 14
+#: A megabyte, so that a batch stays in the CPU's cache while its fields are worked on.
+BATCH_ROWS = 1 << 14
 #: A whole number of the store's chunks, which it then writes without copying.
-PIECE_ROWS = 1 << 16
+YIELDED_ROWS = 1 << 16
 #: A running program can still change this many records at the end of a file.
 OPEN_ROWS = 256
 
 
-class Block(NamedTuple):
+class PendingBatch(NamedTuple):
     earliest_ns: int
     #: Reads the events, and counts those that are lost.
     read: Callable[[Counter[Loss]], Table]
 
 
 class Outline(NamedTuple):
-    """All that a first pass needs of a block of finished records on the recorder's own clock."""
+    """All that a first pass needs of a batch of finished records on the recorder's own clock."""
 
     #: The earliest start and the latest end.
     ticks: Integers
@@ -41,7 +41,7 @@ class Outline(NamedTuple):
 
 
 def _outline(records: Table, kinds: Table) -> Outline | None:
-    """None for a block that needs a closer look."""
+    """None for a batch that needs a closer look."""
     if not kinds.all() or kinds.max() >= Pair.MONOTONIC:
         return None
     starts, ends = records["start_ns"], records["duration_ns"]
@@ -59,8 +59,8 @@ class RecordFile:
         self.path, self.rows = path, 0
         self.outlines: dict[int, Outline | None] = {}
         pairs, positions = [], [np.empty(0, np.int64)]
-        for first in range(0, path.stat().st_size // RECORDED_EVENT.itemsize, BLOCK_ROWS):
-            records = self._from_disk(first, BLOCK_ROWS)
+        for first in range(0, path.stat().st_size // RECORDED_EVENT.itemsize, BATCH_ROWS):
+            records = self._from_disk(first, BATCH_ROWS)
             kinds = records["kind"].copy()
             if kinds.any():
                 self.rows = first + len(kinds.tobytes().rstrip(b"\0"))
@@ -72,11 +72,11 @@ class RecordFile:
         self.pairs, self.pair_rows = joined(pairs, RECORDED_EVENT), np.concatenate(positions)
         self._settled = max(self.rows - OPEN_ROWS, 0)
         self._open = self._from_disk(self._settled, self.rows - self._settled)
-        for first in range(self._settled - self._settled % BLOCK_ROWS, self.rows, BLOCK_ROWS):
+        for first in range(self._settled - self._settled % BATCH_ROWS, self.rows, BATCH_ROWS):
             self.outlines[first] = None
 
-    def block(self, first: int) -> Table:
-        stop = min(first + BLOCK_ROWS, self.rows)
+    def batch(self, first: int) -> Table:
+        stop = min(first + BATCH_ROWS, self.rows)
         settled = self._from_disk(first, max(min(stop, self._settled) - first, 0))
         if stop <= self._settled:
             return settled
@@ -97,9 +97,9 @@ class SpoolEvents:
         defined: Definitions,
         is_counter: bool,
         alive_ns: int,
-        choice: Choice,
+        event_filter: EventFilter,
     ) -> None:
-        self._definitions, self._alive_ns, self._choice = defined, alive_ns, choice
+        self._definitions, self._alive_ns, self._filter = defined, alive_ns, event_filter
         pairs = joined([file.pairs for file in files], RECORDED_EVENT)
         self.counter = CounterClock(pairs[pairs["kind"] == Pair.MONOTONIC], is_counter)
         self.cupti: dict[Path, CuptiClock] = {}
@@ -110,52 +110,52 @@ class SpoolEvents:
 
         self.lost: Counter[Loss] = Counter()
         self.end_ns: int | None = None
-        self.blocks: list[Block] = []
+        self.pending: list[PendingBatch] = []
         self.left_out: Counter[str] = Counter()
         self.has_mpi = False
         self._latest_ns = 2**63 - 1
         sources: list[RecordFile | SampleFile] = [*files, *samples]
         for source in sources:
-            for first in range(0, source.rows, BLOCK_ROWS):
+            for first in range(0, source.rows, BATCH_ROWS):
                 read = partial(self._events, source, first)
                 outline = source.outlines[first] if isinstance(source, RecordFile) else None
-                if outline and choice.keeps_all and self._is_defined(outline):
+                if outline and event_filter.keeps_all and self._is_defined(outline):
                     earliest_ns, latest_ns = self.counter.to_ns(outline.ticks).tolist()
-                    self.blocks.append(Block(earliest_ns, read))
+                    self.pending.append(PendingBatch(earliest_ns, read))
                     self.end_ns = max(self.end_ns or 0, latest_ns)
                     self.has_mpi |= outline.has_mpi
-                elif len(events := choice.apply(read(self.lost), self.left_out)):
-                    self.blocks.append(Block(int(events["start_ns"].min()), read))
+                elif len(events := event_filter.apply(read(self.lost), self.left_out)):
+                    self.pending.append(PendingBatch(int(events["start_ns"].min()), read))
                     self.end_ns = max(self.end_ns or 0, int(end_ns(events).max()))
                     self.has_mpi = self.has_mpi or bool(is_mpi(events).any())
-        self.blocks.sort(key=lambda block: block.earliest_ns)
+        self.pending.sort(key=lambda batch: batch.earliest_ns)
         self._latest_ns = self.end_ns or 0
 
-    def pieces(self) -> Iterator[Table]:
+    def batches(self) -> Iterator[Table]:
         waiting: list[Table] = []
-        room = PIECE_ROWS
+        room = YIELDED_ROWS
         for events in self._in_order():
             while len(events) >= room:
                 yield joined([*waiting, events[:room]], RECORDED_EVENT)
-                events, waiting, room = events[room:], [], PIECE_ROWS
+                events, waiting, room = events[room:], [], YIELDED_ROWS
             waiting.append(events)
             room -= len(events)
-        if room < PIECE_ROWS:
+        if room < YIELDED_ROWS:
             yield joined(waiting, RECORDED_EVENT)
 
     def _in_order(self) -> Iterator[Table]:
-        """Merges the blocks, holding back only events that a later block could precede."""
+        """Merges the batches, holding back only events that a later batch could precede."""
         held = np.empty(0, RECORDED_EVENT)
-        for number, block in enumerate(self.blocks, start=1):
-            events = self._choice.apply(block.read(Counter()), Counter())
+        for number, batch in enumerate(self.pending, start=1):
+            events = self._filter.apply(batch.read(Counter()), Counter())
             held = joined([held, events], RECORDED_EVENT) if len(held) else events
             starts = held["start_ns"].copy()
             if (starts[1:] < starts[:-1]).any():
                 order = np.argsort(starts, kind="stable")
                 held, starts = held.take(order), starts[order]
             ready = len(held)
-            if number < len(self.blocks):
-                ready = int(np.searchsorted(starts, self.blocks[number].earliest_ns))
+            if number < len(self.pending):
+                ready = int(np.searchsorted(starts, self.pending[number].earliest_ns))
             if ready:
                 yield held[:ready]
             held = held[ready:]
@@ -167,8 +167,8 @@ class SpoolEvents:
 
     def _events(self, file: RecordFile | SampleFile, first: int, lost: Counter[Loss]) -> Table:
         if isinstance(file, SampleFile):
-            return file.events(first, BLOCK_ROWS)
-        events = file.block(first)
+            return file.events(first, BATCH_ROWS)
+        events = file.batch(first)
         raw_starts, raw_ends = events["start_ns"].copy(), events["duration_ns"].copy()
         if (outline := file.outlines[first]) and self._is_defined(outline):
             events["start_ns"] = starts = self.counter.to_ns(raw_starts)
