@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from mpitrace.model.kinds import KIND_SLOTS, KINDS, is_activity
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
 from mpitrace.selection.rows import Scope
 from mpitrace.store.merged_file import MergedFile
@@ -26,10 +27,11 @@ def constants() -> Document:
     enums: list[type[IntEnum]] = [Kind, Operation, Direction, Flag, Role, Wait]
     return {
         **{enum.__name__: {member.name: member.value for member in enum} for enum in enums},
-        "ROLE_OF_KIND": [ROLE_OF_KIND.get(kind, 0) for kind in range(overview.KIND_SLOTS)],
+        "ROLE_OF_KIND": [ROLE_OF_KIND.get(kind, 0) for kind in range(KIND_SLOTS)],
+        "KIND_TITLES": {kind.value: KINDS[kind].title for kind in is_activity},
         "ABSENT": ABSENT,
         "FULL": overview.FULL,
-        "KIND_SLOTS": overview.KIND_SLOTS,
+        "KIND_SLOTS": KIND_SLOTS,
         "LEVEL_FACTOR": overview.LEVEL_FACTOR,
         "TILE_BINS": overview.TILE_BINS,
     }

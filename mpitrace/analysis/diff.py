@@ -1,19 +1,18 @@
 """What changed between two runs: their settings, and the time of everything they did."""
 
-import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mpitrace.model import calls as cuda_calls
-from mpitrace.model.metadata import Process, Run
+from mpitrace.model.calls import Does, roles_of
+from mpitrace.model.metadata import Process, Run, records_devices, records_mpi
 from mpitrace.store.merged_file import MergedFile, Row
 
 COMPARED = ("kernel", "copy", "mpi", "api", "range")
 #: A smaller change than this share of the whole is noise to a regression check.
 NOISE_SHARE = 0.01
-_ONCE = re.compile(f"^MPI_(Init|Finalize)|{cuda_calls.STARTS_UP}")
+_ONCE = Does.START_MPI | Does.END_MPI | Does.START_DEVICE
 
 
 class Side(NamedTuple):
@@ -44,7 +43,7 @@ def regressions(changes: dict[str, Any], percent: float) -> list[Row]:
         for row in changes["changes"]
         if row["change_ns"]
         > NOISE_SHARE * (gpu_ns if row["kind"] in on_gpu else changes["run"]["before_ns"])
-        and not _ONCE.search(row["name"])
+        and not roles_of(row["name"]) & _ONCE
     ]
     return [
         row
@@ -85,8 +84,8 @@ def _changes(kind: str, before: Side, after: Side) -> list[Row]:
             for row in side.table(kind)
         }
 
-    source = {"mpi": "mpi", "range": None}.get(kind, "cuda")
-    if source and not all(source in side.merged.processes[0].sources for side in (before, after)):
+    records = records_mpi if kind == "mpi" else records_devices
+    if kind != "range" and not all(records(side.merged.processes[0]) for side in (before, after)):
         return []  # What one run did not record has not become zero.
     old, new, rows = by_name(before), by_name(after), []
     for name in {**old, **new}:

@@ -17,7 +17,8 @@ from mpitrace.merging.match.matching import (
 )
 from mpitrace.merging.notices import Tally
 from mpitrace.merging.scan.shard import GONE, SpilledBatch
-from mpitrace.model.events import MERGED_EVENT, Integers, Mask, end_ns, is_gpu_work
+from mpitrace.model.events import MERGED_EVENT, Integers, Mask, end_ns
+from mpitrace.model.kinds import is_gpu_work
 from mpitrace.model.layout import ABSENT, Operation
 from mpitrace.parallel.batches import Batch
 from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile

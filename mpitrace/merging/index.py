@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpitrace.columns.grouping import Numbering
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Roles
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.metadata import Definitions, Recording, clock_domains
 from mpitrace.parallel.batches import offsets_of, shards_of
@@ -44,7 +44,7 @@ class MergeIndex:
             [groups[it.id] for it in joined.communicators], np.int64
         )
         self.nccl_groups = list(groups)
-        self.named = cuda_calls.Names(joined.names)
+        self.named = Roles(joined.names)
 
     def process_of(self, ranks: Integers) -> tuple[Integers, Mask]:
         """Each rank's process, and whether the trace has it."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mpitrace.model.metadata import Clock, Notice, Process
+from mpitrace.model.metadata import Clock, Notice, Process, records_devices
 from mpitrace.text.quantities import rank_runs
 from mpitrace.text.units import counted, format_ns, format_ranks, format_runs, runs_of
 
@@ -69,9 +69,7 @@ def about_ranks(processes: list[Process]) -> Iterator[Notice]:
             alike[ending].append(rank)
         for note in process.notes:
             alike[
-                Notice(
-                    "note" if process.complete and "cuda" in process.sources else "warning", note
-                )
+                Notice("note" if process.complete and records_devices(process) else "warning", note)
             ].append(rank)
         for cause, count in process.lost.items():
             lost[cause].append((rank, count))
@@ -111,7 +109,7 @@ def about_gpus(processes: list[Process], no_kernels: list[int], has_gpus: bool) 
     if blind:
         text = "kernels were launched but none was recorded; CUPTI may be too old for this GPU"
         yield Notice("warning", f"{format_ranks(blind)}: {text}")
-    if has_gpus or blind or any("cuda" not in process.sources for process in processes):
+    if has_gpus or blind or not all(map(records_devices, processes)):
         return
     if all(process.settings.get("nvidia_driver") == "none" for process in processes):
         why = "no NVIDIA driver was found where the job ran"

@@ -1,38 +1,84 @@
-"""What a CUDA or HIP call, or a kernel, does, going by its name."""
+"""The one table of what a call or a kernel does, going by its name."""
 
 import re
+from collections.abc import Sequence
+from enum import IntFlag, auto
+from functools import lru_cache
 
 import numpy as np
 
 from mpitrace.model.events import Mask
 
-LAUNCHES_KERNEL = r"Launch\w*Kernel"
-WAITS_FOR_DEVICE = r"^(cuda|hip)(Device|Thread)Synchronize|^cuCtxSynchronize"
-WAITS_FOR_WORK = r"Synchronize|^(cudaFree|cuMemFree|hipFree)$"
-BLOCKING_COPY = r"^(cuda|cu|hip)Memcpy(?!.*Async)"
-#: Paid once, however long the run.
-STARTS_UP = (
-    r"^cu(Init|DevicePrimaryCtxRetain|CtxCreate|ModuleLoad|LibraryLoad|Link)|^cudaInitDevice"
-)
-POLLS = r"(?i)^MPI_(\w*probe|Test|Request_get_status)"
-ASKS_AFTER_WORK = r"(Event|Stream)Query"
-NCCL_KERNEL = r"^(_Z\d+|void )?[nr]ccl\w*Kernel"
+
+class Does(IntFlag):
+    LAUNCH_KERNEL = auto()
+    #: Puts a copy on a stream; and returns only once that has ended.
+    COPY = auto()
+    BLOCKING_COPY = auto()
+    #: Returns once some work has ended: all on the device, all on one stream, or any.
+    WAIT_FOR_DEVICE = auto()
+    WAIT_FOR_STREAM = auto()
+    WAIT_FOR_WORK = auto()
+    QUERY_WORK = auto()
+    #: Paid once, however long the run.
+    START_DEVICE = auto()
+    START_MPI = auto()
+    END_MPI = auto()
+    #: Asks whether a message or a request is ready, and returns at once.
+    POLL = auto()
+    #: Waits for a message without receiving it.
+    PROBE = auto()
+    SEND = auto()
+    RECEIVE = auto()
+    REDUCE = auto()
+    #: Of kernels: moves data between ranks; and cannot end before every rank has begun its own.
+    COMMUNICATE = auto()
+    NEED_EVERY_RANK = auto()
 
 
-def matching(pattern: str, names: list[str]) -> Mask:
-    """Which of the names match; to be indexed by events' `name`."""
-    search = re.compile(pattern).search
-    return np.array([search(name) is not None for name in names], np.bool_)
+_COMMUNICATION_KERNEL = r"(_Z\d+|void )?[nr]ccl\w*Kernel"
+
+#: Each pattern must match at the start of the name.
+_PATTERNS = {
+    Does.LAUNCH_KERNEL: r"(cu|hip)\w*Launch\w*Kernel|cudaLaunch$|clEnqueue(NDRangeKernel|Task)",
+    Does.COPY: r"(cuda|cu|hip)Memcpy|clEnqueue(Read|Write|Copy|SVMMemcpy)",
+    Does.BLOCKING_COPY: r"(cuda|cu|hip)Memcpy(?!.*Async)",
+    Does.WAIT_FOR_DEVICE: r"(cuda|hip)(Device|Thread)Synchronize|cuCtxSynchronize",
+    Does.WAIT_FOR_STREAM: r"(cuda|cu|hip)StreamSynchronize|clFinish$",
+    Does.WAIT_FOR_WORK: r"(cu|hip)\w*Synchronize|(cuda|cuMem|hip)Free$|cl(Finish|WaitForEvents)$",
+    Does.QUERY_WORK: r"(cuda|cu|hip)(Event|Stream)Query|clGetEventInfo",
+    Does.START_DEVICE: (
+        r"cu(Init|DevicePrimaryCtxRetain|CtxCreate|ModuleLoad|LibraryLoad|Link)|cudaInitDevice"
+        r"|cl(GetPlatformIDs|GetDeviceIDs|CreateContext|CreateProgram|(Build|Compile|Link)Program)"
+    ),
+    Does.START_MPI: r"MPI_Init(_thread)?$",
+    Does.END_MPI: r"MPI_Finalize$",
+    Does.POLL: r"(?i:MPI_(Test|Im?probe|Request_get_status|Parrived|Win_test))",
+    Does.PROBE: r"(?i:MPI_M?probe$)",
+    Does.SEND: r"(?i:MPI_.*send)",
+    Does.RECEIVE: r"(?i:MPI_.*recv)",
+    Does.REDUCE: r"(?i:MPI_I?(allreduce|reduce|scan|exscan))",
+    Does.COMMUNICATE: _COMMUNICATION_KERNEL,
+    Does.NEED_EVERY_RANK: _COMMUNICATION_KERNEL + ".*(AllReduce|AllGather|ReduceScatter)",
+}
+_MATCHERS = {role: re.compile(pattern).match for role, pattern in _PATTERNS.items()}
+_HAS_ANY_ROLE = re.compile("|".join(_PATTERNS.values())).match
 
 
-class Names:
-    """`matching` for one list of names, with each answer kept."""
+@lru_cache(maxsize=4096)
+def roles_of(name: str) -> Does:
+    return Does(sum(role for role, matches in _MATCHERS.items() if matches(name)))
 
-    def __init__(self, names: list[str]) -> None:
-        self._names = names
-        self._known: dict[str, Mask] = {}
 
-    def __call__(self, pattern: str) -> Mask:
-        if pattern not in self._known:
-            self._known[pattern] = matching(pattern, self._names)
-        return self._known[pattern]
+class Roles:
+    """What each of a trace's names does."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        # A trace can have a million names of ranges, which one match rules out.
+        found = (roles_of(name) if _HAS_ANY_ROLE(name) else 0 for name in names)
+        self._roles = np.fromiter(found, np.uint32, len(names))
+
+    def __call__(self, roles: Does) -> Mask:
+        """Which names have any of these roles; to be indexed by events' `name`."""
+        found: Mask = self._roles & int(roles) != 0
+        return found

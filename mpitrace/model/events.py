@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.model.layout import ABSENT, EVENT_FIELDS, Kind
+from mpitrace.model.layout import ABSENT, ADDED_FIELDS, EVENT_FIELDS
 
 #: A structured array: one row per event, message or member of a collective.
 Table = NDArray[Any]
@@ -21,13 +21,18 @@ class Fields(Protocol):
     def __getitem__(self, field: str, /) -> Any: ...
 
 
+SPOOL_RECORD = np.dtype([(field, f"<{code}") for field, code in EVENT_FIELDS])
+
 #: An event as recorded: on its process's clock, with that process's name and track numbers.
-RECORDED_EVENT = np.dtype([(field, f"<{code}") for field, code in EVENT_FIELDS])
+RECORDED_EVENT = np.dtype([(field, f"<{code}") for field, code in EVENT_FIELDS + ADDED_FIELDS])
 
 #: An event once merged. `link` is the row, in the same process, of the call that launched this
 #: GPU work or posted the operation that this event completes.
 MERGED_EVENT = np.dtype(
-    [("link" if field == "correlation" else field, f"<{code}") for field, code in EVENT_FIELDS]
+    [
+        ("link" if field == "correlation" else field, code)
+        for field, code, *_ in RECORDED_EVENT.descr
+    ]
 )
 
 #: A matched send and receive. Rows count from the first event of their process. `send_ns` is when
@@ -89,11 +94,11 @@ STRETCH = np.dtype([("start_ns", "<i8"), ("end_ns", "<i8"), ("track", "<i8")])
 
 def blank_events(count: int) -> Table:
     """Recorded events in which every optional field is absent."""
-    events = np.zeros(count, RECORDED_EVENT)
+    events = np.zeros(count, SPOOL_RECORD)
     events["count"] = 1
     for field in ("bytes", "correlation", "peer", "tag", "detail"):
         events[field] = ABSENT
-    return events
+    return with_columns(events, RECORDED_EVENT)
 
 
 def end_ns(events: Fields) -> Integers:
@@ -101,16 +106,14 @@ def end_ns(events: Fields) -> Integers:
     return ends
 
 
-def is_gpu_work(events: Fields) -> Mask:
-    """Which events are kernels, copies or memsets."""
-    work: Mask = events["kind"] <= Kind.MEMSET
-    return work
-
-
-def is_mpi(events: Fields) -> Mask:
-    """Which events are MPI calls or their further operations."""
-    mpi: Mask = (events["kind"] == Kind.MPI) | (events["kind"] == Kind.MPI_PART)
-    return mpi
+def with_columns(table: Table, dtype: np.dtype[Any]) -> Table:
+    """The table with these columns, taken by name; ABSENT in those that it lacks."""
+    if table.dtype == dtype:
+        return table
+    wider = np.empty(len(table), dtype)
+    for field in dtype.names or ():
+        wider[field] = table[field] if field in (table.dtype.names or ()) else ABSENT
+    return wider
 
 
 def joined(tables: list[Table], dtype: np.dtype[Any]) -> Table:

@@ -5,12 +5,16 @@ The build reads this module, so it imports only the standard library.
 
 from enum import Enum, IntEnum
 
-FORMAT_VERSION = 1
+#: Raised once in a release that adds a column, a kind or anything else that the last would misread.
+FORMAT_VERSION = 2
+#: Raised when a stored summary would come out differently; older ones are then computed again.
+ANALYSIS_VERSION = 1
 
 #: Stands for "not recorded" in `bytes`, `correlation`, `link`, `peer`, `tag` and `detail`.
 ABSENT = -1
 
-#: Field and type (as numpy writes it) of an event; 64 bytes. docs/format.md explains each.
+#: Field and type (as numpy writes it) of a spool record. Released spools are read with this same
+#: layout of 64 bytes, so it never changes. docs/format.md explains each field.
 EVENT_FIELDS = (
     ("start_ns", "i8"),
     ("duration_ns", "i8"),
@@ -26,12 +30,16 @@ EVENT_FIELDS = (
     ("variant", "u1"),
     ("kind", "u1"),
 )
+#: The columns that events have besides. Each is signed, and ABSENT where a source or file lacks it.
+ADDED_FIELDS: tuple[tuple[str, str], ...] = ()
 
 #: A spool record is an event whose two times are still readings of the recorder's clock.
 SPOOL_TIMES = {"start_ns": "start", "duration_ns": "end"}
 
 
 class Kind(IntEnum):
+    """The numbers are stored, and their order means nothing; kinds.py says what each kind is."""
+
     KERNEL = 1
     COPY = 2
     MEMSET = 3
@@ -43,9 +51,17 @@ class Kind(IntEnum):
     #: Time that the recorder or CUPTI took from the program.
     STALL = 8
     #: On the stream that a synchronising call waited for, with that call's times and correlation.
+    #: `bytes`, if known, is how many ns before its start the awaited work or event was enqueued.
     AWAIT = 9
     #: A reading of the `Counter` in `name`, with its value in `bytes`.
     SAMPLE = 10
+    #: A driver compiled or loaded kernels for this thread.
+    STARTUP = 11
+    #: A launch was held up, because the device had too much work queued.
+    BACKPRESSURE = 12
+    #: Work that is enqueued on this stream from now on waits for all that had been enqueued on
+    #: track `peer` by `bytes` ns ago. It has the correlation of the call that asked for this.
+    STREAM_WAIT = 13
 
 
 class Pair(IntEnum):

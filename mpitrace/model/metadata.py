@@ -12,7 +12,7 @@ from mpitrace.model.events import Table
 #: Over ten times the largest MPI jobs on GPUs; a file that claims more is damaged.
 MAX_RANKS = 1 << 24
 
-Source = Literal["mpi", "cuda"]
+Source = Literal["mpi", "cuda", "opencl"]
 Rank = Annotated[int, Meta(ge=0, lt=MAX_RANKS)]
 Size = Annotated[int, Meta(ge=1, le=MAX_RANKS)]
 Index = Annotated[int, Meta(ge=0)]
@@ -56,6 +56,15 @@ class Process(Struct, kw_only=True):
     end_ns: int = 0
     #: The stretches that the user chose, on that clock; the merge hides MPI calls outside them.
     windows: list[tuple[int, int]] | None = None
+
+
+def records_mpi(process: Process) -> bool:
+    return "mpi" in process.sources
+
+
+def records_devices(process: Process) -> bool:
+    """Whether its kernels and copies were being recorded, through whichever API."""
+    return any(source != "mpi" for source in process.sources)
 
 
 def unix_span_ns(process: Process) -> tuple[int, int]:

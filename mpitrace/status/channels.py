@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpitrace.model.events import is_mpi
+from mpitrace.model.kinds import is_mpi
 from mpitrace.model.layout import ABSENT, Flag, Operation
 from mpitrace.status.positions import Pending, Position
 

@@ -1,19 +1,19 @@
 """One pass over a rank's events, which finds what it was doing when it was last seen."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mpitrace.model.events import RECORDED_EVENT, Table, end_ns, is_mpi, joined
+from mpitrace.model.calls import Does, Roles, roles_of
+from mpitrace.model.events import RECORDED_EVENT, Table, end_ns, joined
+from mpitrace.model.kinds import is_mpi
 from mpitrace.model.layout import ABSENT, Flag, Kind, Operation
 from mpitrace.model.metadata import Communicator, Recording
 
 #: A rank whose last poll is older than this has gone on to other work.
 POLL_GAP_NS = 10**8
-_POLL = re.compile(r"MPI_(Test|I.?probe|Request_get_status|Parrived|Win_test)")
 
 State = Literal["in_call", "polling", "outside_mpi", "finished", "unknown"]
 
@@ -112,7 +112,7 @@ def _place_after(position: Position, last: Table) -> None:
     position.call = recording.definitions.names[last["name"][0]]
     position.duration_ns = recording.process.end_ns - int(end_ns(last)[0])
     # A run of polls is counted in one record for each function, and only the first gets its time.
-    if _POLL.match(position.call) and not last["variant"][0]:
+    if roles_of(position.call) & Does.POLL and not last["variant"][0]:
         polls = _last_polls(recording)
         several = last["count"][0] > 1 or polls["start_ns"][0] < last["start_ns"][0]
         if several and recording.process.end_ns - int(end_ns(polls).max()) < POLL_GAP_NS:
@@ -122,7 +122,7 @@ def _place_after(position: Position, last: Table) -> None:
 
 def _last_polls(recording: Recording) -> Table:
     """The first and the latest of the failed polls with which the rank's calls end."""
-    is_poll = np.array([bool(_POLL.match(name)) for name in recording.definitions.names])
+    is_poll = Roles(recording.definitions.names)(Does.POLL)
     polls = np.empty(0, RECORDED_EVENT)
     for batch in recording.batches():
         calls = joined([polls, batch.compress(batch["kind"] == Kind.MPI)], RECORDED_EVENT)

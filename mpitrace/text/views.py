@@ -92,7 +92,7 @@ VIEWS = {
             Column("gpu_ns", "its GPU work", "ns"),
         ),
     ),
-    "api": View("CUDA calls", (Column("name", "call", "text"), *_TIMES, *_SPREAD)),
+    "api": View("Device calls", (Column("name", "call", "text"), *_TIMES, *_SPREAD)),
     "range": View("Ranges", (Column("name", "range", "text"), *_INSIDE)),
     "stage": View("Stages", (Column("name", "stage", "text"), *_INSIDE)),
     "rank": View(

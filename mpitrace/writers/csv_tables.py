@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import MESSAGE, Table
-from mpitrace.model.layout import Kind
+from mpitrace.model.kinds import KINDS
 from mpitrace.parallel.progress import Step
 from mpitrace.parallel.workers import working
 from mpitrace.selection.rows import START_FIELDS, Scope, read_batch
@@ -20,15 +20,7 @@ from mpitrace.store.replacing import replacing
 from mpitrace.writers.event_tables import Naming, no_events, with_launches
 from mpitrace.writers.spreadsheets import csv_cell
 
-TABLES = {
-    Kind.KERNEL: "kernels",
-    Kind.COPY: "copies",
-    Kind.MEMSET: "memsets",
-    Kind.API: "api_calls",
-    Kind.MPI: "mpi_calls",
-    Kind.RANGE: "ranges",
-    Kind.SAMPLE: "samples",
-}
+TABLES = {kind: traits.table for kind, traits in KINDS.items() if traits.table}
 #: Rows that are Python objects at once.
 BATCH_ROWS = 1 << 15
 #: With fewer batches, a pool takes longer to start than it saves.

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import MERGED_EVENT, MESSAGE, Columns, Integers, Mask, Table
+from mpitrace.model.kinds import is_gpu_work
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind
 from mpitrace.model.metadata import Shape
 from mpitrace.selection.rows import Scope, read_batch
@@ -49,7 +50,7 @@ def no_events() -> Frame:
 def with_launches(merged: MergedFile, rows: range, batch: Frame, wanted: Mask) -> Frame:
     """The wanted events of a batch, with `launch_ns`: when the call that launched each began."""
     events = batch.compress(wanted)
-    work = np.flatnonzero((events["link"] != ABSENT) & (events["kind"] <= Kind.MEMSET))
+    work = np.flatnonzero((events["link"] != ABSENT) & is_gpu_work(events))
     calls = merged.offsets("events")[events["process"][work]] + events["link"][work]
     starts = batch["start_ns"].take(calls - rows.start, mode="clip")
     outside = np.flatnonzero((calls < rows.start) | (calls >= rows.stop))
@@ -75,12 +76,12 @@ class Naming:
             "start_ns": events["start_ns"],
             "duration_ns": events["duration_ns"],
         }
-        if kind <= Kind.MEMSET or kind == Kind.SAMPLE:
+        if kind in is_gpu_work or kind == Kind.SAMPLE:
             columns["gpu"] = self._tracks["gpu"][events["track"]]
         if kind == Kind.SAMPLE:
             del columns["duration_ns"]
             columns["value"] = events["bytes"]
-        elif kind <= Kind.MEMSET:
+        elif kind in is_gpu_work:
             columns |= {"stream": by_track("stream"), "launch_ns": _figures(events["launch_ns"])}
         else:
             columns["thread"] = by_track("thread")

@@ -15,6 +15,7 @@ from isal import igzip
 from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
 from mpitrace.model.events import Integers
+from mpitrace.model.kinds import KINDS, is_activity, is_gpu_work, is_mpi
 from mpitrace.model.layout import ABSENT, Flag, Kind
 from mpitrace.model.metadata import Shape
 from mpitrace.parallel import progress
@@ -24,21 +25,13 @@ from mpitrace.store.replacing import replacing
 from mpitrace.text.views import gpu_labels
 from mpitrace.writers.placements import PLACEMENT, Placements
 
-CATEGORIES = {
-    Kind.KERNEL: "kernel",
-    Kind.COPY: "copy",
-    Kind.MEMSET: "memset",
-    Kind.API: "api",
-    Kind.MPI: "mpi",
-    Kind.RANGE: "range",
-    Kind.STALL: "tracing",
-}
+CATEGORIES = {kind: KINDS[kind].key for kind in is_activity}
 #: Events that are Python objects at once.
 BATCH_ROWS = 1 << 14
 #: Work that would need more lanes than this on one stream or thread shares the last.
 MAX_LANES = 1024
 #: Plain numbers, since reaching into an enum for every event is slow.
-_KERNEL, _MEMSET, _MPI = Kind.KERNEL.value, Kind.MEMSET.value, Kind.MPI.value
+_KERNEL, _MPI = Kind.KERNEL.value, Kind.MPI.value
 
 Record = dict[str, Any]
 #: Pid, tid and time.
@@ -115,14 +108,15 @@ class _Export:
     def _slices(self, rows: range, events: Frame) -> Iterator[Record]:
         names, starts = self._definitions.names, events["start_ns"]
         last_ns = starts + np.maximum(events["duration_ns"] - 1, 0)
-        shown = self._scope.overlaps(starts, last_ns) & (events["kind"] != Kind.AWAIT)
+        shown = self._scope.overlaps(starts, last_ns)
+        shown &= is_activity(events) | is_mpi(events) | (events["kind"] == Kind.SAMPLE)
         fields = ["process", "kind", "name", "track", "start_ns", "duration_ns"]
         fields += ["bytes", "peer", "tag", "detail", "flags", "count"]
         columns, lanes = (events[field][shown].tolist() for field in fields), []
         for process, kind, name, track, start, duration, *facts in zip(*columns, strict=True):
             if kind in CATEGORIES:
                 # No flow can end on a slice without length.
-                lane = self._lane(track, start, start + max(duration, 1), kind > _MEMSET)
+                lane = self._lane(track, start, start + max(duration, 1), kind not in is_gpu_work)
                 if kind == _MPI:
                     self._last_call_lane[track] = lane
                 yield {
@@ -179,7 +173,7 @@ class _Export:
         return arguments
 
     def _launches(self, rows: range, events: Frame) -> Iterator[Record]:
-        work = np.flatnonzero((events["kind"] <= Kind.MEMSET) & (events["link"] != ABSENT))
+        work = np.flatnonzero(is_gpu_work(events) & (events["link"] != ABSENT))
         calls = self._first_rows[events["process"][work]] + events["link"][work]
         pairs = np.hstack([self._unlinked, np.stack([calls, rows.start + work])])
         # By an imported trace's clocks, work may start before its call.

@@ -5,8 +5,8 @@ import pytest
 
 import mpitrace
 from mpitrace.model.layout import Flag, Kind, Operation
-from mpitrace.model.metadata import Communicator
-from mpitrace.parallel import batches as batches
+from mpitrace.model.metadata import Communicator, Track
+from mpitrace.parallel import batches
 from tests.synthetic import Rank, write_run
 
 MS, SECOND = 10**6, 10**9
@@ -146,3 +146,20 @@ def test_dlrm_collectives_are_paired_and_its_agreeing_clocks_are_kept(test_data)
 def test_sampled_trace_whose_nccl_kernels_differ_gets_no_false_offset(test_data):
     clock = mpitrace.load(test_data / "kineto" / "trace_filter").summary("clock")[1]
     assert (clock["offset_ns"], clock["bound_ns"]) == (0, None)
+
+
+@pytest.mark.parametrize(
+    ("call", "shift_ns"), [("cudaStreamSynchronize", -30_000), ("cudaEventSynchronize", 0)]
+)
+def test_stream_synchronise_corrects_a_late_gpu_clock_whatever_its_await_is_named(
+    call, shift_ns, tmp_path
+):
+    """An event may have been recorded before the kernel, so waiting for one proves nothing."""
+    rank = Rank(0, 1)
+    rank.kernel("k", 40_000, MS + 30_000, launch=(0, 5000))
+    times = 6000, MS + 10_000
+    rank.event(Kind.API, call, *times, correlation=9)
+    rank.event(Kind.AWAIT, "awaited", *times, Track(gpu=0, context=1, stream=7), correlation=9)
+    assert (
+        mpitrace.load(write_run(tmp_path, [rank])).summary("clock")[0]["gpu_shift_ns"] == shift_ns
+    )

@@ -146,7 +146,7 @@ def test_one_two_and_five_ranks_and_a_pool_give_the_same_files(long_run, tmp_pat
 FAILING_WORKER = """
 import os, sys
 from mpitrace import MpitraceError
-from mpitrace.align import reading
+from mpitrace.merging.scan import reading
 from mpitrace.commands import main
 
 def fail(*_):

@@ -106,7 +106,7 @@ def test_kernel_leads_to_its_launch_and_back(open_page, shared_page):
     assert "void stencil<float>(float*, int)" in report.page.inner_text("#selection")
     report.press("l")
     report.wait_for_selection(2, 152_000)
-    assert report.fields("selection")["CUDA call"] == "Rank 2"
+    assert report.fields("selection")["Device call"] == "Rank 2"
     report.press("l")
     report.wait_for_selection(2, 180_000)
 
@@ -209,7 +209,7 @@ def test_lanes_group_filter_fold_and_pin(open_page, shared_page):
     report = open_page(shared_page)
     report.page.select_option("#group", "rank")
     report.page.fill("#filter", "2-3")
-    own = ["CUDA calls", "Stream 7", "Ranges"]
+    own = ["Device calls", "Stream 7", "Ranges"]
     assert report.titles == ["Rank 2", *own, "Rank 3", *own]
     report.page.mouse.click(60, report.point("Rank 2", 0)[1])
     assert report.titles == ["Rank 2", "Rank 3", *own]

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from msgspec import Struct
 
-from mpitrace.model.layout import Kind
+from mpitrace.model.kinds import KINDS
 from mpitrace.viz.overview.levels import Overview
 from mpitrace.viz.overview.overlap import Overlap
 from mpitrace.viz.overview.strips import Strip
@@ -28,13 +28,7 @@ class Role(IntEnum):
 
 #: Other kinds are not drawn.
 ROLE_OF_KIND: dict[int, int] = {
-    Kind.KERNEL: Role.STREAM,
-    Kind.COPY: Role.STREAM,
-    Kind.MEMSET: Role.STREAM,
-    Kind.API: Role.API,
-    Kind.MPI: Role.MPI,
-    Kind.RANGE: Role.RANGE,
-    Kind.STALL: Role.STALL,
+    kind: Role[traits.place.name] for kind, traits in KINDS.items() if traits.place
 }
 
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import rows_by_group
 from mpitrace.model.events import Integers
+from mpitrace.model.kinds import KIND_SLOTS
 from mpitrace.model.layout import ABSENT
 from mpitrace.viz.layout.lanes import ROLE_OF_KIND, Lane, Role
 from mpitrace.viz.layout.stacking import Stacker
 from mpitrace.viz.overview.grid import Grid
-from mpitrace.viz.overview.levels import KIND_SLOTS
 from mpitrace.viz.overview.overlap import Instants
 from mpitrace.viz.overview.strips import Covered, Strip, cover, runs_by_key
 

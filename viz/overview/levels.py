@@ -17,8 +17,6 @@ TILE_BINS = 4096
 MAX_BINS = 1 << 19
 #: The stored value of a bin that was busy throughout.
 FULL = 255
-#: A bin's `content` is name * KIND_SLOTS + kind.
-KIND_SLOTS = 16
 
 
 class Sheet(Struct, gc=False):

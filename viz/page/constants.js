@@ -12,14 +12,9 @@ export const FULL = PYTHON_CONSTANTS.FULL;
 export const KIND_SLOTS = PYTHON_CONSTANTS.KIND_SLOTS;
 export const LEVEL_FACTOR = PYTHON_CONSTANTS.LEVEL_FACTOR;
 export const TILE_BINS = PYTHON_CONSTANTS.TILE_BINS;
+export const KIND_TITLES = PYTHON_CONSTANTS.KIND_TITLES;
 
-/** @type {Record<number, string>} */
-export const KIND_TITLES = {
-  [Kind.KERNEL]: "Kernel",
-  [Kind.COPY]: "Copy",
-  [Kind.MEMSET]: "Memset",
-  [Kind.API]: "CUDA call",
-  [Kind.MPI]: "MPI call",
-  [Kind.RANGE]: "Range",
-  [Kind.STALL]: "Tracing stall",
-};
+/** @param {number} kind */
+export function isGpuWork(kind) {
+  return ROLE_OF_KIND[kind] === Role.STREAM;
+}

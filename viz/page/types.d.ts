@@ -24,6 +24,7 @@ declare const PYTHON_CONSTANTS: {
   Role: Enum;
   Wait: Enum;
   ROLE_OF_KIND: number[];
+  KIND_TITLES: Record<number, string>;
   ABSENT: number;
   FULL: number;
   KIND_SLOTS: number;

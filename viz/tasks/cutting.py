@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.columns.frames import Frame
+from mpitrace.model.events import MERGED_EVENT
 from mpitrace.selection.rows import START_FIELDS, Scope, cut, first_and_last_process, read_batch
 from mpitrace.store.merged_file import TableName
 from mpitrace.viz.payload.blocks import Cutoff
@@ -34,7 +35,7 @@ _OVERVIEW_FIELDS: dict[TableName, tuple[str, ...]] = {
 }
 #: What exact blocks need besides.
 _EXACT_FIELDS: dict[TableName, tuple[str, ...]] = {
-    "events": ("link", "count", "peer", "tag", "detail"),
+    "events": tuple(it for it in MERGED_EVENT.names or () if it not in _OVERVIEW_FIELDS["events"]),
     "messages": ("send_row", "send_done_row", "receive_row", "receive_done_row"),
     "collectives": ("enter_ns", "leave_ns", "collective", "row", "done_row", "last_process"),
     "waits": ("cause_track",),

@@ -8,6 +8,7 @@ from mpitrace.analysis.slices.survey import SMALL_BYTES, Survey, host_copies
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_ids
+from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
 
@@ -123,9 +124,7 @@ class _Copies:
         activity = self._activity
         if not len(copies) or (activity.variant[activity.kind == Kind.MPI] == Operation.SEND).any():
             return copies[:0], copies[:0]
-        calls = np.flatnonzero(
-            activity.named("(?i)^MPI_.*" + ("recv" if inward else "send"), Kind.MPI)
-        )
+        calls = np.flatnonzero(activity.named(Does.RECEIVE if inward else Does.SEND, Kind.MPI))
         beside = np.searchsorted(self._rows[copies], calls) - (not inward)
         return calls, self._bytes[copies].take(beside, mode="clip")
 

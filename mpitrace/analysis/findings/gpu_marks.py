@@ -10,7 +10,7 @@ from mpitrace.analysis.tables.sharing import GpuSharing
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import Numbering, expanded, group_ids, minima, rows_by_group
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does
 from mpitrace.model.events import Floats, Integers
 from mpitrace.model.layout import ABSENT, Counter, Kind, Wait
 
@@ -100,7 +100,7 @@ def _short_kernels(marking: Marking) -> Partials:
     if not (short := runs < costs).any():
         return {}
     # Time in other calls between two launches is theirs.
-    other_calls = activity.of_kind(Kind.MPI) | activity.named(cuda_calls.WAITS_FOR_WORK, Kind.API)
+    other_calls = activity.of_kind(Kind.MPI) | activity.named(Does.WAIT_FOR_WORK, Kind.API)
     times = intervals.without(marking.times_on(spans[:, short]), marking.times_in(other_calls))
     marking.mark(Mark.LAUNCH_BOUND, times)
     short &= activity.owned[kernels]

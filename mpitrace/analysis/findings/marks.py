@@ -14,7 +14,7 @@ from mpitrace.analysis.slices.results import measure_lengths
 from mpitrace.analysis.waits.critical_path import PathSegments
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does
 from mpitrace.model.events import Floats, Integers, Mask
 from mpitrace.model.layout import ABSENT, Kind
 
@@ -65,7 +65,7 @@ class Marking:
         changes = np.flatnonzero(np.diff(path.tracks, prepend=-1))
         self._tracks = path.tracks[changes]
         self._times = np.stack([path.times[0, changes], path.times[1, np.roll(changes, -1) - 1]])
-        once = np.flatnonzero(activity.named(cuda_calls.STARTS_UP, Kind.API))
+        once = np.flatnonzero(activity.named(Does.START_DEVICE, Kind.API))
         #: The time that findings are about.
         self.window = intervals.without(working, self.times_on(activity.spans(once)))
         # No rank is blamed for the time that tracing took from it.

@@ -14,8 +14,9 @@ from mpitrace.analysis.slices.edges import Slice
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns import intervals
 from mpitrace.columns.grouping import group_order
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, Mask
+from mpitrace.model.kinds import is_activity, is_gpu_work
 from mpitrace.model.layout import ABSENT, Kind
 
 
@@ -42,7 +43,7 @@ class Activity:
         self.kind, self.variant = events["kind"], events["variant"]
 
         #: Rows of the kernels, copies and memsets, track by track; and of their launch calls.
-        self.work = self.by_track(self.kind <= int(Kind.MEMSET))
+        self.work = self.by_track(is_gpu_work.among(self.kind))
         links = events["link"][self.work]
         self.launch = self.rows_of(links)
         #: The moment by which an event belongs to a slice or a stage: for GPU work, its launch.
@@ -101,8 +102,8 @@ class Activity:
             found |= self.kind == int(kind)
         return found
 
-    def named(self, pattern: str, kind: Kind) -> Mask:
-        matches = self.run_index.named(pattern)
+    def named(self, roles: Does, kind: Kind) -> Mask:
+        matches = self.run_index.named(roles)
         if not matches.any():
             return np.zeros(len(self.kind), np.bool_)
         return matches.take(self.name) & self.of_kind(kind)
@@ -110,7 +111,7 @@ class Activity:
     @cached_property
     def is_nccl(self) -> Mask:
         """Which of `work` are NCCL kernels."""
-        return self.run_index.named(cuda_calls.NCCL_KERNEL)[self.name[self.work]]
+        return self.run_index.named(Does.COMMUNICATE)[self.name[self.work]]
 
     @cached_property
     def launched(self) -> Integers:
@@ -136,7 +137,7 @@ class Activity:
         """The rows, track by track, of what these tracks did."""
         asked = np.zeros(len(self.run_index.tracks), np.bool_)
         asked[tracks] = True
-        drawn = (self.kind <= int(Kind.STALL)) & ~self.of_kind(Kind.MPI_PART)
+        drawn = is_activity.among(self.kind)
         return self.by_track(
             (drawn if only is None else self.of_kind(only)) & asked.take(self.track)
         )

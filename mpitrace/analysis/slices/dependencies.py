@@ -5,7 +5,7 @@ import numpy as np
 from mpitrace.analysis.slices.edges import Edges
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns.frames import Frame
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does
 from mpitrace.model.layout import ABSENT, Wait
 from mpitrace.parallel.batches import Batch
 from mpitrace.parallel.spill import Partitioned, SpillFile
@@ -28,7 +28,7 @@ def partition_messages(
     messages = merged.frame("messages", span.first, span.stop, *fields, *others)
     offsets, slices_of = run_index.offsets, edges.slices_of
     # A receive that was posted after the send can have waited only in a probe before it.
-    probing = run_index.named(cuda_calls.POLLS).any()
+    probing = run_index.named(Does.POLL | Does.PROBE).any()
     late = messages.compress((messages["send_ns"] > messages["posted_ns"]) | probing)
     senders = Frame(
         row=offsets[late["receiver"]] + late["receive_done_row"],

@@ -6,12 +6,12 @@ import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
 from mpitrace.model.events import Integers
+from mpitrace.model.kinds import KIND_SLOTS, KINDS
 from mpitrace.model.layout import ABSENT, Direction, Kind
 from mpitrace.text.names import short_name
 
 #: Labels for time in which a track has no event.
 HOST_WORK, LAUNCH, UNRECORDED = range(3)
-_KINDS = 16
 
 
 class Label(NamedTuple):
@@ -36,9 +36,9 @@ def label_numbers(activity: Activity, rows: Integers, moments: Integers) -> Inte
     """Equal for events of one kind and name; a row of -1 is a laid-out moment without an event."""
     tracks = activity.lanes(moments)
     run_index = activity.run_index
-    numbers = np.where(run_index.gpu_of_track[tracks] == ABSENT, HOST_WORK, LAUNCH) * _KINDS
+    numbers = np.where(run_index.gpu_of_track[tracks] == ABSENT, HOST_WORK, LAUNCH) * KIND_SLOTS
     starts = run_index.start_of_process[run_index.process_of_track[tracks]]
-    numbers[activity.times(moments) < starts] = UNRECORDED * _KINDS
+    numbers[activity.times(moments) < starts] = UNRECORDED * KIND_SLOTS
     numbers[rows != ABSENT] = event_labels(activity, rows[rows != ABSENT])
     return numbers
 
@@ -46,19 +46,20 @@ def label_numbers(activity: Activity, rows: Integers, moments: Integers) -> Inte
 def event_labels(activity: Activity, rows: Integers) -> Integers:
     kinds = activity.kind[rows]
     return (
-        np.where(kinds == Kind.COPY, activity.variant[rows], activity.name[rows]) * _KINDS + kinds
+        np.where(kinds == Kind.COPY, activity.variant[rows], activity.name[rows]) * KIND_SLOTS
+        + kinds
     )
 
 
 def kinds_of(labels: Integers) -> Integers:
     """0 for time without an event."""
-    return labels % _KINDS
+    return labels % KIND_SLOTS
 
 
 def label_of(names: list[str], number: int) -> Label:
-    key, kind = divmod(number, _KINDS)
+    key, kind = divmod(number, KIND_SLOTS)
     if not kind:
         return _WITHOUT_EVENT[key]
     if kind == Kind.COPY:
         return Label("copy", Direction(key).name if key else "unknown")
-    return Label("tracing" if kind == Kind.STALL else Kind(kind).name.lower(), names[key])
+    return Label(KINDS[Kind(kind)].key, names[key])

@@ -5,7 +5,7 @@ import numpy as np
 from mpitrace.columns import intervals
 from mpitrace.columns.grouping import positions_by
 from mpitrace.errors import MpitraceError
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Roles
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT
 from mpitrace.model.metadata import clock_domains
@@ -20,7 +20,7 @@ class RunIndex:
     def __init__(self, merged: MergedFile) -> None:
         tracks, processes = merged.definitions.tracks, merged.processes
         self.names, self.run_ns = merged.definitions.names, merged.run.duration_ns
-        self.named = cuda_calls.Names(self.names)
+        self.named = Roles(self.names)
         self.offsets = merged.offsets("events")
         self.timed = all(process.timed for process in processes)
         #: The length of a lane on the long axis; see `Activity`.

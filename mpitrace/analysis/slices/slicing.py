@@ -14,8 +14,9 @@ from mpitrace.analysis.slices.edges import Edges, Slice
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import a_row_of_each, group_ids, group_order
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does
 from mpitrace.model.events import MERGED_EVENT, Integers
+from mpitrace.model.kinds import is_call_or_range, is_from_call, is_gpu_work
 from mpitrace.model.layout import ABSENT, Counter, Kind
 from mpitrace.parallel.batches import BATCH_ROWS, Batch, batches_of
 from mpitrace.parallel.progress import Step
@@ -121,7 +122,7 @@ def _as_sliced(run_index: RunIndex, events: Frame, rows: Integers) -> Frame:
         np.full(len(rows), ABSENT),
     )
     np.copyto(sliced["extra"], events["detail"], where=kinds == int(Kind.KERNEL))
-    linked = ((kinds <= int(Kind.MEMSET)) | (kinds == int(Kind.AWAIT))) & (events["link"] != ABSENT)
+    linked = is_from_call(events) & (events["link"] != ABSENT)
     linked = np.flatnonzero(linked)
     firsts = run_index.offsets[run_index.process_of_track[sliced["track"][linked]]]
     sliced["link"][linked] = firsts + events["link"][linked]
@@ -133,12 +134,12 @@ def _slice_events(shared: _Slicing, span: Batch) -> _SlicedBatch:
     stored = merged.frame("events", span.first, span.stop, *_STORED_FIELDS)
     events = _as_sliced(run_index, stored, np.arange(span.first, span.stop))
     count, kinds = len(events), events["kind"]
-    on_host = np.flatnonzero((kinds >= int(Kind.API)) & (kinds <= int(Kind.RANGE)))
+    on_host = np.flatnonzero(is_call_or_range(events))
     firsts = np.searchsorted(on_host, run_index.offsets[span.processes] - span.first)
     tracks = events["track"][on_host[firsts[firsts < len(on_host)]]]
     first_calls = Frame(process=run_index.process_of_track[tracks], track=tracks)
 
-    work = np.flatnonzero((events["link"] != ABSENT) & (kinds <= int(Kind.MEMSET)))
+    work = np.flatnonzero((events["link"] != ABSENT) & is_gpu_work(events))
     calls = events["link"][work] - span.first
     if len(outside := np.flatnonzero((calls < 0) | (calls >= count))):
         rows, places = np.unique(events["link"][work[outside]], return_inverse=True)
@@ -149,7 +150,7 @@ def _slice_events(shared: _Slicing, span: Batch) -> _SlicedBatch:
     ends[work] = np.maximum(ends[work], starts[calls])
     np.minimum.at(starts, calls, starts[work])
     np.maximum.at(ends, calls, ends[work])
-    if (polls := run_index.named(cuda_calls.POLLS)).any():
+    if (polls := run_index.named(Does.POLL | Does.PROBE)).any():
         ends += polls.take(events["name"]) * POLL_GAP_NS
 
     rows = _rows_of_series(run_index, events.cut(0, count), on_host)
@@ -172,7 +173,7 @@ def _slice_events(shared: _Slicing, span: Batch) -> _SlicedBatch:
 
 def _rows_of_series(run_index: RunIndex, events: Frame, on_host: Integers) -> Integers:
     """The events whose neighbours matter: GPU work, throttling, and threads that may hand over."""
-    chosen = events["kind"] <= int(Kind.MEMSET)
+    chosen = is_gpu_work(events)
     if Counter.THROTTLED.value in run_index.names:
         is_sample = events["kind"] == int(Kind.SAMPLE)
         chosen |= is_sample & (events["name"] == run_index.names.index(Counter.THROTTLED.value))

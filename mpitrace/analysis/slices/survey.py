@@ -7,8 +7,9 @@ import numpy as np
 from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.aggregates import Aggregate, Aggregates, Partials, median, rounded
 from mpitrace.analysis.slices.run_index import RunIndex
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers
+from mpitrace.model.kinds import is_activity
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
 from mpitrace.store.merged_file import MergedFile
 
@@ -56,15 +57,15 @@ def host_copies(activity: Activity) -> Integers:
 def measure_survey(activity: Activity) -> Partials:
     run_index = activity.run_index
     starts, endings = (
-        np.flatnonzero(activity.named(name, Kind.MPI) & activity.owned)
-        for name in ("^MPI_Init(_thread)?$", "^MPI_Finalize$")
+        np.flatnonzero(activity.named(role, Kind.MPI) & activity.owned)
+        for role in (Does.START_MPI, Does.END_MPI)
     )
     # A thread that only watches, as PyTorch's for NCCL does, may outlast all work.
-    watching = activity.named(cuda_calls.ASKS_AFTER_WORK, Kind.API) | activity.of_kind(Kind.STALL)
+    watching = activity.named(Does.QUERY_WORK, Kind.API) | activity.of_kind(Kind.STALL)
     watching &= (run_index.tracks != run_index.main_track[run_index.process_of_track]).take(
         activity.track
     )
-    drawn = (activity.kind <= int(Kind.STALL)) & ~watching
+    drawn = is_activity.among(activity.kind) & ~watching
     last = np.flatnonzero(drawn & (activity.end == activity.end.max(where=drawn, initial=0)))[:1]
 
     meets = (activity.variant >= int(Operation.BARRIER)) | (

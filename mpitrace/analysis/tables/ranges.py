@@ -10,12 +10,11 @@ from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.selecting import SliceSelection
 from mpitrace.analysis.tables.totals import TOTALS, across_ranks
 from mpitrace.columns.frames import Frame
+from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
+from mpitrace.model.metadata import records_devices, records_mpi
 from mpitrace.store.merged_file import Row
-
-REDUCTIONS = r"(?i)^MPI_I?(allreduce|reduce|scan|exscan)"
-
 
 #: What the ranges hold. Those that lie in several slices keep their `row` until all have spoken.
 RANGES = Aggregate("ranges", ("name", "rank", "row"), most=("last_ns",))
@@ -65,7 +64,7 @@ def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Fr
     is_send = activity.of_kind(Kind.MPI, Kind.MPI_PART) & (activity.variant == int(Operation.SEND))
     sends = np.flatnonzero(is_send & activity.owned)
     reductions = (
-        activity.named(REDUCTIONS, Kind.MPI)
+        activity.named(Does.REDUCE, Kind.MPI)
         & (activity.variant != int(Operation.NONE))
         & activity.owned
     )
@@ -144,15 +143,15 @@ def range_rows(results: Results, aggregate: Aggregate) -> list[Row]:
 
 
 def _absent_keys(results: Results) -> list[str]:
-    sources = {source for process in results.merged.processes for source in process.sources}
+    processes = results.merged.processes
     totals = results.aggregates[TOTALS]
     unsized = totals["unsized"][totals["kind"] == Kind.COPY].any()
     absent = []
-    if "mpi" not in sources:
+    if not any(map(records_mpi, processes)):
         absent += ["messages", "message_bytes", "mean_message_bytes", "reductions"]
     if unsized:
         absent += ["htod_bytes", "dtoh_bytes"]
-    if "cuda" not in sources or not results.merged.definitions.gpus:
+    if not any(map(records_devices, processes)) or not results.merged.definitions.gpus:
         absent += ["gpu_ns", "htod_copies", "htod_bytes", "dtoh_copies", "dtoh_bytes"]
     return absent
 

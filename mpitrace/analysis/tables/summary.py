@@ -14,7 +14,7 @@ from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_ids, rows_by_group
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT, Direction, Kind
-from mpitrace.model.metadata import Process, Shape
+from mpitrace.model.metadata import Process, Shape, records_devices, records_mpi
 from mpitrace.store.merged_file import MergedFile, Row
 from mpitrace.text.names import short_name
 
@@ -138,14 +138,14 @@ def _rank_rows(processes: list[Process], totals: Frame) -> list[Row]:
     rows = []
     for rank, family in families.items():
         row: Row = {"rank": rank, "host": family[0].host}
-        for kind, count_key, time_key, source in (
-            (Kind.KERNEL, "kernels", "kernel_ns", "cuda"),
-            (Kind.COPY, "copies", "copy_ns", "cuda"),
-            (Kind.MEMSET, "memsets", "memset_ns", "cuda"),
-            (Kind.API, "api_calls", "api_ns", "cuda"),
-            (Kind.MPI, "mpi_calls", "mpi_ns", "mpi"),
+        for kind, count_key, time_key, records in (
+            (Kind.KERNEL, "kernels", "kernel_ns", records_devices),
+            (Kind.COPY, "copies", "copy_ns", records_devices),
+            (Kind.MEMSET, "memsets", "memset_ns", records_devices),
+            (Kind.API, "api_calls", "api_ns", records_devices),
+            (Kind.MPI, "mpi_calls", "mpi_ns", records_mpi),
         ):
-            total, recorded = by_kind.get((rank, kind), nothing), source in family[0].sources
+            total, recorded = by_kind.get((rank, kind), nothing), records(family[0])
             recorded &= kind != Kind.MEMSET or family[0].has_memsets
             row[count_key] = total["count"] if recorded else None
             row[time_key] = total["total_ns"] if recorded else None

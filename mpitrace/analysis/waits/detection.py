@@ -9,8 +9,9 @@ from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.analysis.slices.slicing import HANDOVER_NS, POLL_GAP_NS
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does
 from mpitrace.model.events import WAIT, Integers
+from mpitrace.model.kinds import is_call_or_range
 from mpitrace.model.layout import ABSENT, Kind, Operation, Wait
 
 #: A launch takes some microseconds to reach an idle GPU; only a longer delay has another cause.
@@ -56,7 +57,7 @@ class _Finder:
     def _heads_of_polls(self) -> Integers | None:
         """By row: the first of the probes and failed polls that lead up to an MPI call."""
         activity = self._activity
-        polling = activity.named(cuda_calls.POLLS, Kind.MPI) & (
+        polling = activity.named(Does.POLL | Does.PROBE, Kind.MPI) & (
             activity.variant != Operation.COMPLETION
         )
         if not polling.any():
@@ -98,7 +99,7 @@ class _Finder:
             )
             yield self._waits(kind, rows[at], until, causes)
         # The waiting is done in the probe that finds the message.
-        if len(probes := activity.by_track(activity.named("^MPI_M?[Pp]robe$", Kind.MPI))):
+        if len(probes := activity.by_track(activity.named(Does.PROBE, Kind.MPI))):
             sent = dependencies.compress(dependencies["kind"] == Wait.LATE_SENDER)
             found = intervals.contains(
                 activity.spans(probes), activity.laid_out(sent["track"], sent["until_ns"])
@@ -110,14 +111,14 @@ class _Finder:
     def finalize(self) -> Frame:
         """Ranks that have finished wait for the last that comes before they leave."""
         activity = self._activity
-        rows = np.flatnonzero(activity.named("^MPI_Finalize$", Kind.MPI))
+        rows = np.flatnonzero(activity.named(Does.END_MPI, Kind.MPI))
         rows = rows[np.argsort(activity.start[rows], kind="stable")]
         last = rows[np.searchsorted(activity.start[rows], activity.end[rows], side="right") - 1]
         return self._waits(Wait.COLLECTIVE, rows, activity.start[last], activity.track[last])
 
     def gpu(self) -> Iterator[Frame]:
         activity = self._activity
-        syncs = activity.named(cuda_calls.WAITS_FOR_WORK, Kind.API)
+        syncs = activity.named(Does.WAIT_FOR_WORK, Kind.API)
         syncs[activity.awaits[1]] = False
         calls = np.flatnonzero(syncs)
         yield self._last_work(calls, activity.track[calls], activity.run_index.process_of_track)
@@ -127,7 +128,7 @@ class _Finder:
 
         copies = (activity.kind[activity.work] == Kind.COPY) & (activity.launch != ABSENT)
         copies, calls = activity.work[copies], activity.launch[copies]
-        blocking = activity.run_index.named(cuda_calls.BLOCKING_COPY)[activity.name[calls]]
+        blocking = activity.run_index.named(Does.BLOCKING_COPY)[activity.name[calls]]
         # An asynchronous copy to pageable memory blocks too, which shows in its ending first.
         held = (
             np.where(blocking, activity.start[copies], activity.end[copies]) <= activity.end[calls]
@@ -198,7 +199,7 @@ class _Finder:
         )
         if not several.any():
             return Frame.empty(WAIT)
-        on_host = (activity.kind >= Kind.API) & (activity.kind <= Kind.RANGE)
+        on_host = is_call_or_range.among(activity.kind)
         rows = activity.by_track(
             on_host & several[activity.run_index.process_of_track][activity.track]
         )

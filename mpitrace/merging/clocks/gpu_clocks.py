@@ -12,7 +12,7 @@ import numpy as np
 
 from mpitrace.columns.frames import Frame
 from mpitrace.merging.index import MergeIndex
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does
 from mpitrace.model.events import (
     RECORDED_EVENT,
     Floats,
@@ -20,9 +20,9 @@ from mpitrace.model.events import (
     Mask,
     Table,
     end_ns,
-    is_gpu_work,
     joined,
 )
+from mpitrace.model.kinds import is_gpu_work
 from mpitrace.model.layout import ABSENT, Direction, Kind
 from mpitrace.model.metadata import Recording
 
@@ -54,7 +54,7 @@ def limits_of(
 ) -> Frame:
     """The `least` and `most` that may be added to the times of work with these launch calls."""
     processes = merge_index.process_of_track[work["track"]]
-    blocking = merge_index.named(cuda_calls.BLOCKING_COPY)[launch["name"]]
+    blocking = merge_index.named(Does.BLOCKING_COPY)[launch["name"]]
     blocking &= (work["kind"] == Kind.COPY) & (work["variant"] == Direction.DtoH)
     launched_ns, origins = end_ns(launch), merge_index.start_ns[processes]
 

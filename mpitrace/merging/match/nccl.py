@@ -14,6 +14,7 @@ from mpitrace.columns.grouping import group_ids, ordinals, positions_of, rows_by
 from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.match.operations import MEMBER_OPERATION
 from mpitrace.merging.match.partitioning import partition_of_members
+from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, end_ns
 from mpitrace.model.layout import ABSENT, Flag, Operation
 from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
@@ -35,7 +36,7 @@ def nccl_kernels(
     kernels["turn"] = kernels["tag"].astype(np.int64)
     groups = merge_index.nccl_group_of_shape[kernels["communicator"]]
     unnamed = kernels["flags"] & Flag.NCCL == 0
-    everyone = merge_index.named("AllReduce|AllGather|ReduceScatter")[kernels["name"]]
+    everyone = merge_index.named(Does.NEED_EVERY_RANK)[kernels["name"]]
     by_name = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
     kernels["variant"][unnamed] = by_name[unnamed]
 

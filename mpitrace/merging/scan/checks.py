@@ -7,7 +7,7 @@ import numpy as np
 from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
 from mpitrace.merging.scan.renumbering import Renumbering
-from mpitrace.model.events import is_gpu_work
+from mpitrace.model.kinds import is_gpu_work, is_known
 from mpitrace.model.layout import ABSENT, Direction, Kind, Operation
 from mpitrace.model.metadata import Recording
 
@@ -31,7 +31,7 @@ def fault_in_events(events: Frame, numbers: Renumbering, start_ns: int, end_ns: 
     """There is at least one event; the times are those of their process."""
     kinds, starts, durations = events["kind"], events["start_ns"], events["duration_ns"]
     details, is_kernel = events["detail"], kinds == int(Kind.KERNEL)
-    if kinds.min() < _FIRST_KIND or kinds.max() > _LAST_KIND:
+    if not is_known(events).all():
         return "an event has an unknown kind"
     if events["name"].max() >= len(numbers.names) - 1:
         return "an event has no name"
@@ -40,6 +40,9 @@ def fault_in_events(events: Frame, numbers: Renumbering, start_ns: int, end_ns: 
         or not numbers.on_gpu[events["track"][is_gpu_work(events)]].all()
     ):
         return "an event has no track"
+    awaited = events["peer"][kinds == int(Kind.STREAM_WAIT)]
+    if ((awaited < 0) | (awaited >= len(numbers.on_gpu))).any():
+        return "an event waits for an undefined stream"
     if (
         details.min() < ABSENT
         or (is_kernel & (details >= len(numbers.shapes) - 1)).any()
@@ -58,5 +61,4 @@ def fault_in_events(events: Frame, numbers: Renumbering, start_ns: int, end_ns: 
     return None
 
 
-_FIRST_KIND, _LAST_KIND = int(min(Kind)), int(max(Kind))
 _LAST_OPERATION, _LAST_DIRECTION = int(max(Operation)), int(max(Direction))

@@ -13,8 +13,9 @@ from mpitrace.merging.match.operations import OF_COMPLETIONS, as_operations, com
 from mpitrace.merging.match.partitioning import OperationSpills, Partitioner
 from mpitrace.merging.scan.reading import CALL, COMPLETION, POST, is_operation
 from mpitrace.merging.scan.shard import Partners, Shard, SpilledBatch
-from mpitrace.model import calls as cuda_calls
-from mpitrace.model.events import Integers, is_gpu_work
+from mpitrace.model.calls import Does
+from mpitrace.model.events import Integers
+from mpitrace.model.kinds import is_from_call, is_gpu_work
 from mpitrace.model.layout import ABSENT, Flag, Kind
 from mpitrace.model.metadata import Recording
 from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
@@ -104,7 +105,7 @@ def move_gpu_work(
 def _launches(shard: Shard, batch: int) -> tuple[Integers, Partners]:
     """A batch's GPU work and awaited streams, and their calls."""
     events = shard.load(batch).events
-    rows = np.flatnonzero(is_gpu_work(events) | (events["kind"] == int(Kind.AWAIT)))
+    rows = np.flatnonzero(is_from_call(events))
     rows = rows[events["correlation"][rows] != ABSENT]
     return rows, shard.partners(
         batch, rows, CALL, "row", "start_ns", "duration_ns", "name", "track"
@@ -116,7 +117,10 @@ def _limits(
 ) -> Frame:
     fields = "start_ns", "duration_ns", "track", "kind", "variant"
     work = shard.load(batch).events.only(*fields).take(rows[launches.of])
-    near = [(it.syncs, it.awaits) for it in map(shard.load, sorted({batch, *launches.batches}))]
+    near = [
+        (it.device_syncs, it.stream_syncs)
+        for it in map(shard.load, sorted({batch, *launches.batches}))
+    ]
     syncs, awaits = (Frame.joined(it) for it in zip(*near, strict=True))
     chosen = is_gpu_work(work)
     work, calls = work.compress(chosen), launches.events.compress(chosen)
@@ -134,7 +138,7 @@ def _nccl_kernels(
     merge_index: MergeIndex, events: Frame, launched: Integers, calls: Frame
 ) -> Frame:
     rows = np.flatnonzero(events["kind"] == int(Kind.KERNEL))
-    is_nccl = merge_index.named(cuda_calls.NCCL_KERNEL)[events["name"][rows]]
+    is_nccl = merge_index.named(Does.COMMUNICATE)[events["name"][rows]]
     rows = rows[is_nccl | (events["flags"][rows] & int(Flag.NCCL) != 0)]
     kernels = as_operations(events, rows)
     at = positions_of(rows, launched)

@@ -10,8 +10,9 @@ from mpitrace.errors import MpitraceError
 from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.scan.checks import damaged, fault_in_events
 from mpitrace.merging.scan.renumbering import Renumbering
-from mpitrace.model import calls as cuda_calls
-from mpitrace.model.events import RECORDED_EVENT, Integers, Mask, end_ns, is_mpi
+from mpitrace.model.calls import Does
+from mpitrace.model.events import RECORDED_EVENT, Integers, Mask, end_ns
+from mpitrace.model.kinds import is_mpi
 from mpitrace.model.layout import ABSENT, Kind, Operation
 from mpitrace.parallel.spill import SpilledRows, SpillFile
 from mpitrace.readers.seekable import Seekable
@@ -113,6 +114,6 @@ def _facts_of(merge_index: MergeIndex, process: int, events: Frame) -> Facts:
         int(starts[-1]),
         len(shown),
         int(np.count_nonzero(kinds == int(Kind.KERNEL))),
-        int(np.count_nonzero(merge_index.named(cuda_calls.LAUNCHES_KERNEL)[calls])),
+        int(np.count_nonzero(merge_index.named(Does.LAUNCH_KERNEL)[calls])),
         *((int(shown["start_ns"][0]), int(end_ns(shown).max())) if len(shown) else (0, 0)),
     )

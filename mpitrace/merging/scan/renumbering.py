@@ -25,6 +25,7 @@ class Renumbering(NamedTuple):
     def apply(self, events: Frame) -> None:
         events["name"] = self.names.take(events["name"])
         events["track"] = events["track"] + np.uint32(self.first_track)
+        events["peer"][events["kind"] == int(Kind.STREAM_WAIT)] += self.first_track
         details, kernels = events["detail"], np.flatnonzero(events["kind"] == int(Kind.KERNEL))
         events["detail"] = self.communicators.take(details, mode="wrap")
         events["detail"][kernels] = self.shapes[details[kernels]]

@@ -10,7 +10,7 @@ from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import positions_by
 from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.scan.reading import ROLES, in_role
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import Kind
 from mpitrace.parallel.spill import SpilledRows
@@ -41,16 +41,23 @@ class Loaded:
         self.by_role = [np.flatnonzero(in_role(events, role)) for role in ROLES]
 
     @cached_property
-    def syncs(self) -> Frame:
-        return self._calls(Kind.API, cuda_calls.WAITS_FOR_DEVICE)
+    def device_syncs(self) -> Frame:
+        return self._timed(self._calls(Does.WAIT_FOR_DEVICE))
 
     @cached_property
-    def awaits(self) -> Frame:
-        return self._calls(Kind.AWAIT, "StreamSynchronize")
+    def stream_syncs(self) -> Frame:
+        """Each lies on the track of the stream, all of whose work it waited for."""
+        awaits = np.flatnonzero(self.events["kind"] == int(Kind.AWAIT))
+        keys = self.events.only("process", "correlation")
+        asked, known = keys.take(awaits), keys.take(self._calls(Does.WAIT_FOR_STREAM))
+        found = positions_by(list(asked.columns.values()), list(known.columns.values()))
+        return self._timed(awaits[found >= 0])
 
-    def _calls(self, kind: Kind, pattern: str) -> Frame:
-        rows = np.flatnonzero(self.events["kind"] == int(kind))
-        rows = rows[self._merge_index.named(pattern)[self.events["name"][rows]]]
+    def _calls(self, role: Does) -> Integers:
+        rows = np.flatnonzero(self.events["kind"] == int(Kind.API))
+        return rows[self._merge_index.named(role)[self.events["name"][rows]]]
+
+    def _timed(self, rows: Integers) -> Frame:
         return self.events.only("start_ns", "duration_ns", "track").take(rows)
 
 

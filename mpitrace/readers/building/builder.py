@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from mpitrace.columns.grouping import Numbering
-from mpitrace.model.events import RECORDED_EVENT, Table, end_ns
+from mpitrace.model.events import RECORDED_EVENT, SPOOL_RECORD, Table, end_ns, with_columns
 from mpitrace.model.layout import ABSENT, Flag, Kind, Loss
 from mpitrace.model.metadata import Communicator, Definitions, Gpu, Process, Recording, Shape, Track
 from mpitrace.readers.building.scratch import KeptBatches
@@ -91,5 +91,5 @@ class RecordingBuilder:
         return Recording(path, process, definitions, batches)
 
     def _pack(self) -> None:
-        self.add_table(np.array(self._rows, RECORDED_EVENT))
+        self.add_table(with_columns(np.array(self._rows, SPOOL_RECORD), RECORDED_EVENT))
         self._rows.clear()

@@ -13,6 +13,7 @@ import numpy as np
 
 from mpitrace.errors import UnrelatedFileError
 from mpitrace.model.events import Integers, Table, blank_events
+from mpitrace.model.kinds import is_from_call, is_gpu_work
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
 from mpitrace.model.metadata import Gpu, Process, Recording, Shape, Track
 from mpitrace.readers.building.builder import LATEST_NS, RecordingBuilder
@@ -123,12 +124,12 @@ class _Events:
         table["start_ns"] = _nanoseconds([event.ts for event in events])
         table["duration_ns"] = _nanoseconds([event.dur for event in events])
         table["name"] = list(map(self._name, [event.name for event in events]))
-        if kind <= Kind.API:
+        if kind == Kind.API or kind in is_from_call:
             links = [(event.args or NO_ARGUMENTS).correlation for event in events]
             table["correlation"] = [
                 it if type(it) is int and 0 <= it < 1 << 63 else _count(it) for it in links
             ]
-        if kind > Kind.MEMSET:
+        if kind not in is_gpu_work:
             self._process.pid = self._process.pid or _number(events[0].pid)
             table["track"] = list(map(self._thread, [event.tid for event in events]))
             return table

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpitrace.model.events import Table, is_mpi
+from mpitrace.model.events import Table
+from mpitrace.model.kinds import is_mpi
 from mpitrace.model.layout import ABSENT, Operation
 from mpitrace.model.metadata import Communicator, Recording
 from mpitrace.readers.building.mpi_calls import communicator_of

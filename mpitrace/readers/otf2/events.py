@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from mpitrace.model import calls as cuda_calls
+from mpitrace.model.calls import Does, roles_of
 from mpitrace.model.layout import ABSENT, Direction, Kind
 from mpitrace.model.metadata import Gpu, Process, Recording, Track
 from mpitrace.readers.building.builder import LONGEST_NS, RecordingBuilder
@@ -180,6 +180,6 @@ class _ProcessReader:
 
 @cache
 def _launched(call: str) -> Kind | None:
-    if re.search(cuda_calls.LAUNCHES_KERNEL, call) or call == "cudaLaunch":
+    if roles_of(call) & Does.LAUNCH_KERNEL:
         return Kind.KERNEL
-    return Kind.COPY if "Memcpy" in call else None
+    return Kind.COPY if roles_of(call) & Does.COPY else None

@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpitrace.model.events import RECORDED_EVENT, Integers, Table, end_ns, is_mpi, joined
+from mpitrace.model.events import (
+    RECORDED_EVENT,
+    SPOOL_RECORD,
+    Integers,
+    Table,
+    end_ns,
+    joined,
+    with_columns,
+)
+from mpitrace.model.kinds import is_mpi
 from mpitrace.model.layout import ABSENT, Flag, Kind, Loss, Pair
 from mpitrace.model.metadata import Definitions
 from mpitrace.readers.spool.clock import STEP_NS, CounterClock, CuptiClock
@@ -59,7 +68,7 @@ class RecordFile:
         self.path, self.rows = path, 0
         self.outlines: dict[int, Outline | None] = {}
         pairs, positions = [], [np.empty(0, np.int64)]
-        for first in range(0, path.stat().st_size // RECORDED_EVENT.itemsize, BATCH_ROWS):
+        for first in range(0, path.stat().st_size // SPOOL_RECORD.itemsize, BATCH_ROWS):
             records = self._from_disk(first, BATCH_ROWS)
             kinds = records["kind"].copy()
             if kinds.any():
@@ -84,7 +93,8 @@ class RecordFile:
         return joined([settled, still_open], RECORDED_EVENT)
 
     def _from_disk(self, first: int, count: int) -> Table:
-        return np.fromfile(self.path, RECORDED_EVENT, count, offset=first * RECORDED_EVENT.itemsize)
+        records = np.fromfile(self.path, SPOOL_RECORD, count, offset=first * SPOOL_RECORD.itemsize)
+        return with_columns(records, RECORDED_EVENT)
 
 
 class SpoolEvents:

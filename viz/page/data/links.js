@@ -1,6 +1,6 @@
 // The events that one event is linked to.
 
-import { Kind } from "../constants.js";
+import { isGpuWork, Kind } from "../constants.js";
 import { bisect } from "./bisect.js";
 import { eventAt } from "./decode.js";
 
@@ -47,7 +47,7 @@ async function launchLinks(store, operations) {
   /** @type {Link[]} */
   const links = [];
   for (const { link } of operations) {
-    const relation = kind <= Kind.MEMSET ? "Launched by" : "Posted by";
+    const relation = isGpuWork(kind) ? "Launched by" : "Posted by";
     if (link !== null)
       links.push(...(await linkTo(store, { process, row: link }, { relation, arrow: "in" })));
   }
@@ -61,7 +61,7 @@ async function launchLinks(store, operations) {
       if (distances[i] === 0 || target < 0 || target >= operations.length) continue;
       const event = eventAt(block, i);
       links.push({
-        relation: event.kind <= Kind.MEMSET ? "Launches" : "Completed by",
+        relation: isGpuWork(event.kind) ? "Launches" : "Completed by",
         event,
         arrow: "out",
       });

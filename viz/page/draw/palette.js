@@ -23,6 +23,8 @@ const KIND_HUES = {
   [Kind.MPI]: 2,
   [Kind.RANGE]: 4,
   [Kind.STALL]: 5,
+  [Kind.STARTUP]: 6,
+  [Kind.BACKPRESSURE]: 3,
 };
 /** Where colour tells the rank, its strength tells the kind; kernels stand out most. */
 const KIND_STRENGTHS = {
@@ -120,6 +122,10 @@ export class Palette {
       return mixed(this.surface, packed(this.theme.muted), 0.2);
     if (this.#mode === "kind") return kindHue(kind);
     if (this.#mode === "name") return hue(name);
-    return mixed(this.surface, this.ofProcess(process), this.#matches ? 1 : KIND_STRENGTHS[kind]);
+    return mixed(
+      this.surface,
+      this.ofProcess(process),
+      this.#matches ? 1 : (KIND_STRENGTHS[kind] ?? 0.4),
+    );
   }
 }

@@ -273,7 +273,7 @@ function laneTitle(lane, siblings, trace) {
   }
   const titles = {
     [Role.MPI]: "MPI",
-    [Role.API]: "CUDA calls",
+    [Role.API]: "Device calls",
     [Role.RANGE]: "Ranges",
     [Role.STALL]: "Tracing stalls",
   };

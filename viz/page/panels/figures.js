@@ -99,7 +99,7 @@ export function timeByRank(rows) {
     ["kernel_ns", "Kernels", Kind.KERNEL],
     ["copy_ns", "Copies", Kind.COPY],
     ["memset_ns", "Memsets", Kind.MEMSET],
-    ["api_ns", "CUDA calls", Kind.API],
+    ["api_ns", "Device calls", Kind.API],
     ["mpi_ns", "MPI", Kind.MPI],
   ];
   const longest = largest(parts.flatMap(([key]) => rows.map((row) => row[key] ?? 0)));
