@@ -18,14 +18,16 @@ from benchmarks.workload import EVENTS_PER_STEP, Workload
 
 OPEN = """
 import sys, time, mpitrace
-from mpitrace.analysis import activity, gpu_use, report, roster, selected, slicing
-from mpitrace.analysis.selection import EVERYTHING
+from mpitrace.analysis.pipeline import analyse
+from mpitrace.analysis.slices import activity, run_index, selecting, slicing
+from mpitrace.analysis.tables import gpu_use
 from mpitrace.parallel.workers import working
+from mpitrace.selection.selection import Selection
 merged = mpitrace.load(sys.argv[1])._merged
 """
 ANALYSE = """
 with working(None) as workers:
-    report.Analysis(merged, EVERYTHING, workers).tables()
+    analyse(Selection(merged), workers)
 """
 #: Both time only the breakdown, with the trace in memory, and print the best of three.
 BEST = """
@@ -36,11 +38,11 @@ def timed():
 print(min(timed() for _ in range(3)))
 """
 OUR_BREAKDOWN = """
-known = roster.Roster(merged)
+known = run_index.RunIndex(Selection(merged))
 with working(1) as workers:
     slices = slicing.slice_trace(merged, known, workers).slices
     held = [activity.Activity(known, it) for it in slices]
-breakdown = lambda: [gpu_use.measure_breakdown(it, selected.select(it, EVERYTHING)) for it in held]
+breakdown = lambda: [gpu_use.measure_breakdown(it, selecting.select(it)) for it in held]
 """
 HTA_BREAKDOWN = """
 import sys, time

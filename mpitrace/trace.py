@@ -3,30 +3,29 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mpitrace.analysis.diff import Side, diff
 from mpitrace.errors import MpitraceError, UnrelatedFileError
 from mpitrace.merging.opening import already_merged, given_merged, merge_into
 from mpitrace.model.events import Mask, Table
 from mpitrace.model.layout import Kind
-from mpitrace.model.metadata import Gpu, Process, Run
+from mpitrace.model.metadata import Gpu, Process, Row, Run
 from mpitrace.readers.discovery.ranks import RankOf
-from mpitrace.selection.choice import EVERYTHING, Selection, rank_set
-from mpitrace.selection.rows import Scope
-from mpitrace.store.merged_file import MergedFile, Row
+from mpitrace.selection.selection import Selection, rank_set
+from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.quantities import LIMIT
 from mpitrace.text.units import counted, format_ns
 from mpitrace.text.views import VIEWS, default_view, sorted_rows
 from mpitrace.writers.event_tables import event_table, message_table
 
 if TYPE_CHECKING:
-    from mpitrace.analysis.stages import Located
+    from mpitrace.parallel.workers import Workers
     from mpitrace.viz.report import Timeline
 
+Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
 RankByFile = Mapping[str, int] | Mapping[Path, int]
 
@@ -38,14 +37,12 @@ class Trace:
     one as it is. A figure that the source lacks is NaN or None.
     """
 
-    def __init__(
-        self, merged: MergedFile, workers: int | None, selection: Selection = EVERYTHING
-    ) -> None:
-        """Use `load` or `merge` to get one."""
-        self._merged, self._workers, self._selection = merged, workers, selection
+    def __init__(self, merged: MergedFile, workers: int | None, **choices: Any) -> None:
+        """Use `load` or `merge` to get one. `choices` are the arguments of a `Selection`."""
+        self._merged, self._workers, self._choices = merged, workers, choices
 
     def __repr__(self) -> str:
-        run, part = self.run, "" if self._selection == EVERYTHING else "part of "
+        run, part = self.run, "part of " if self._choices else ""
         facts = counted(run.ranks, "rank"), counted(run.events, "event"), format_ns(run.duration_ns)
         return f"<mpitrace.Trace: {part}{', '.join(facts)}>"
 
@@ -79,7 +76,7 @@ class Trace:
             raise MpitraceError(
                 f"select takes ranks, and a window of two times ({error})"
             ) from None
-        return Trace(self._merged, self._workers, replace(self._selection, **changes))
+        return Trace(self._merged, self._workers, **self._choices | changes)
 
     @property
     def run(self) -> Run:
@@ -124,7 +121,7 @@ class Trace:
 
     @cached_property
     def messages(self) -> Table:
-        return message_table(Scope(self._merged, self._selection), self._in_stage)
+        return message_table(self._selection, self._in_stage)
 
     def summary(self, by: str | None = None, *, sort: str | None = None) -> list[Row]:
         """The rows that `mpitrace summary --by … --format json` prints.
@@ -159,12 +156,11 @@ class Trace:
         """
         from mpitrace.viz.report import DEFAULT_MAX_BYTES, Timeline
 
+        self._analyse_if_outdated(*VIEWS)
         return Timeline(
-            self._merged,
+            self._ranks_and_window,
             redact=redact,
             max_bytes=DEFAULT_MAX_BYTES if max_bytes is None else max_bytes,
-            ranks=self._selection.ranks,
-            window_ns=self._window_ns,
             workers=self._workers,
         )
 
@@ -180,41 +176,58 @@ class Trace:
         if to not in writers:
             raise MpitraceError(f"cannot export to {to!r}; choose from {', '.join(writers)}")
         _refuse_to_overwrite_a_trace(Path(output))
-        selection = replace(self._selection, window_ns=self._window_ns)
-        return writers[to](Scope(self._merged, selection), Path(output))
+        return writers[to](self._ranks_and_window, Path(output))
+
+    # The analysis is imported only where it is needed: the whole run's tables are stored.
 
     @cached_property
-    def _tables(self) -> dict[str, list[Row]]:
-        # Not imported above, since the whole run's tables are stored.
-        from mpitrace.analysis.pipeline import Analysis
-        from mpitrace.parallel.workers import working
+    def _selection(self) -> Selection:
+        return Selection(self._merged, **self._choices)
 
-        with working(self._workers) as workers:
-            return Analysis(self._merged, self._selection, workers).tables()
+    @cached_property
+    def _ranks_and_window(self) -> Selection:
+        """A page or an export of a stage has all from its first start to its last end."""
+        if self._selection.stage is None:
+            return self._selection
+        from mpitrace.analysis.stages import stage_window_ns
 
-    def _events(self, kind: Kind) -> Table:
-        return event_table(Scope(self._merged, self._selection), kind, self._in_stage)
+        window_ns = self._with_workers(stage_window_ns)
+        return Selection(self._merged, self._choices.get("ranks"), window_ns)
 
     @cached_property
     def _in_stage(self) -> Mask | None:
-        return None if self._selection.stage is None else self._locate(events=True).events
+        if self._selection.stage is None:
+            return None
+        from mpitrace.analysis.stages import events_in_stage
+
+        return self._with_workers(events_in_stage)
 
     @cached_property
-    def _window_ns(self) -> tuple[int, int] | None:
-        """A page or an export of a stage has all from its first start to its last end."""
-        if self._selection.stage is None:
-            return self._selection.window_ns
-        return self._locate(events=False).first_to_last_ns
+    def _selected_tables(self) -> dict[str, list[Row]]:
+        from mpitrace.analysis.pipeline import analyse
 
-    def _locate(self, events: bool) -> "Located":
-        from mpitrace.analysis.stages import locate
+        return self._with_workers(analyse)
+
+    def _events(self, kind: Kind) -> Table:
+        return event_table(self._selection, kind, self._in_stage)
+
+    def _table(self, name: str) -> list[Row]:
+        if self._choices:
+            return self._selected_tables[name]
+        self._analyse_if_outdated(name)
+        return self._merged.summary(name)
+
+    def _analyse_if_outdated(self, *views: str) -> None:
+        if not self._merged.has_summaries(views):
+            from mpitrace.analysis.pipeline import analyse_again
+
+            self._with_workers(lambda _, workers: analyse_again(self._merged, workers))
+
+    def _with_workers(self, function: Callable[[Selection, "Workers"], Result]) -> Result:
         from mpitrace.parallel.workers import working
 
         with working(self._workers) as workers:
-            return locate(self._merged, self._selection, workers, events)
-
-    def _table(self, name: str) -> list[Row]:
-        return self._merged.summary(name) if self._selection == EVERYTHING else self._tables[name]
+            return function(self._selection, workers)
 
 
 def load(

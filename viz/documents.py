@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from mpitrace.model.kinds import KIND_SLOTS, KINDS, is_activity
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
-from mpitrace.selection.rows import Scope
+from mpitrace.selection.selection import Selection
 from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.views import VIEWS, gpu_labels, why_none
 from mpitrace.version import __version__
@@ -37,8 +37,8 @@ def constants() -> Document:
     }
 
 
-def manifest(scope: Scope, censor: Verbatim) -> Document:
-    merged = scope.merged
+def manifest(selection: Selection, censor: Verbatim) -> Document:
+    merged = selection.merged
     run, definitions = merged.run, merged.definitions
     short_names = {row["name"]: row["short_name"] for row in merged.summary("kernel")}
     return {
@@ -51,8 +51,8 @@ def manifest(scope: Scope, censor: Verbatim) -> Document:
             "notices": [{"level": n.level, "text": censor.text(n.text)} for n in run.notices],
             "fingerprint": None,
         },
-        "start_ns": scope.start_ns,
-        "end_ns": scope.end_ns,
+        "start_ns": selection.start_ns,
+        "end_ns": selection.end_ns,
         "shares": _shares(merged),
         "processes": [
             {
@@ -64,9 +64,9 @@ def manifest(scope: Scope, censor: Verbatim) -> Document:
                 "end_ns": process.end_ns,
                 "shown": shown,
             }
-            for process, shown in zip(merged.processes, scope.processes.tolist(), strict=True)
+            for process, shown in zip(merged.processes, selection.processes.tolist(), strict=True)
         ],
-        "gpus": [censor.name(label) for label in gpu_labels(merged)],
+        "gpus": [censor.name(label) for label in gpu_labels(merged.definitions.gpus)],
         "tracks": definitions.tracks,
         "names": [censor.name(name) for name in definitions.names],
         "labels": [

@@ -1,7 +1,7 @@
 """Joins the page's ES modules into one script, so that building a page needs no bundler.
 
 It knows the two forms that the modules use: `import { a, b } from "./c.js";` and `export` before
-a declaration. Imports must not form a cycle.
+the declaration of one function, class or constant. It refuses any other, and cycles.
 """
 
 import json
@@ -10,8 +10,11 @@ import re
 from graphlib import TopologicalSorter
 from importlib.resources import files
 
-_IMPORT = re.compile(r'^import (\{[^}]*\}) from "(\.\.?/[\w./-]+\.js)";$', re.MULTILINE)
+_IMPORT = re.compile(
+    r'^import (\{(?:\s*\w+\s*,)*\s*\w*\s*\}) from "(\.\.?/[\w./-]+\.js)";$', re.MULTILINE
+)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) (\w+))", re.MULTILINE)
+_UNLINKED = re.compile(r"^\s*(import|export)\b.*", re.MULTILINE)
 
 
 def page_file(name: str) -> str:
@@ -41,4 +44,6 @@ def _wrapped(name: str, source: str) -> str:
     exported = ", ".join(match[2] for match in _EXPORT.finditer(source))
     body = _IMPORT.sub(lambda it: f'const {it[1]} = modules["{_resolved(name, it[2])}"];', source)
     body = _EXPORT.sub(r"\1", body)
+    if unlinked := _UNLINKED.search(body):
+        raise SyntaxError(f"{name}: the linker does not know this form: {unlinked[0].strip()}")
     return f'modules["{name}"] = (() => {{\n{body}return {{ {exported} }};\n}})();\n'

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mpitrace.parallel.progress import Step
 from mpitrace.parallel.workers import Workers
-from mpitrace.selection.rows import Scope
+from mpitrace.selection.selection import Selection
 from mpitrace.viz import documents
 from mpitrace.viz.overview.grid import Grid
 from mpitrace.viz.payload.blocks import BUFFER_BYTES, BlockWriter, Cutoff, block_file
@@ -23,7 +23,7 @@ from mpitrace.viz.tasks.size_limit import foresee_cutoff
 class PageSetup:
     """What all tasks share."""
 
-    scope: Scope
+    selection: Selection
     censor: Verbatim
     grid: Grid
     cutoff: Cutoff
@@ -37,13 +37,15 @@ class PageSetup:
             yield BlockWriter(file, self.cutoff, number, self.writers)
 
 
-def draw(scope: Scope, censor: Verbatim, max_bytes: int, workers: Workers) -> tuple[Cutoff, Drawn]:
+def draw(
+    selection: Selection, censor: Verbatim, max_bytes: int, workers: Workers
+) -> tuple[Cutoff, Drawn]:
     """The blocks that it tells of lie in the workers' scratch directory."""
-    grid, tasks = Grid.choose(scope, max_bytes), cut_into_tasks(scope)
-    cutoff = foresee_cutoff(scope, grid, max_bytes)
+    grid, tasks = Grid.choose(selection, max_bytes), cut_into_tasks(selection)
+    cutoff = foresee_cutoff(selection, grid, max_bytes)
     # The last writer is for the blocks that are made here.
-    setup = PageSetup(scope, censor, grid, cutoff, workers.scratch, len(tasks) + 1)
-    drawn = Drawn.blank(scope, grid)
+    setup = PageSetup(selection, censor, grid, cutoff, workers.scratch, len(tasks) + 1)
+    drawn = Drawn.blank(selection, grid)
     for result in workers.map(Step.PAGE, _run, setup, [None, *enumerate(tasks)]):
         drawn.extend(result)
     with setup.block_writer(len(tasks)) as blocks:
@@ -57,11 +59,11 @@ def _run(setup: PageSetup, numbered: tuple[int, DrawTask] | None) -> Drawn:
     if numbered:
         number, task = numbered
         with setup.block_writer(number) as blocks:
-            return draw_task(setup.scope, setup.grid, blocks, task)
-    drawn = Drawn.blank(setup.scope, setup.grid)
+            return draw_task(setup.selection, setup.grid, blocks, task)
+    drawn = Drawn.blank(setup.selection, setup.grid)
     packed = {
-        "manifest": pack_document(documents.manifest(setup.scope, setup.censor)),
-        "appendix": pack_document(documents.appendix(setup.scope.merged, setup.censor)),
+        "manifest": pack_document(documents.manifest(setup.selection, setup.censor)),
+        "appendix": pack_document(documents.appendix(setup.selection.merged, setup.censor)),
         "plotly": pack_bytes((files("plotly") / "package_data" / "plotly.min.js").read_bytes()),
     }
     drawn.elements = {name: element(name, text) for name, text in packed.items()}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from mpitrace.store.merged_file import Row
+from mpitrace.model.metadata import Row
 
 _HIDDEN_KEYS = frozenset({"uuid", "command"})
 _HOST_LIKE = r"[\w-]+(?:\.[\w-]+)*"

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import html
 import io
-from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
 from string import Template
@@ -12,9 +11,7 @@ from typing import IO
 
 from mpitrace.errors import MpitraceError
 from mpitrace.parallel.workers import working
-from mpitrace.selection.choice import Selection
-from mpitrace.selection.rows import Scope
-from mpitrace.store.merged_file import MergedFile
+from mpitrace.selection.selection import Selection
 from mpitrace.store.replacing import replacing
 from mpitrace.text.units import format_bytes
 from mpitrace.viz import documents
@@ -39,26 +36,19 @@ class Timeline:
     """The page of a trace. It shows itself in a notebook, and `save` writes it."""
 
     def __init__(
-        self,
-        merged: MergedFile,
-        *,
-        redact: bool = False,
-        max_bytes: int = DEFAULT_MAX_BYTES,
-        ranks: Collection[int] | None = None,
-        window_ns: tuple[int, int] | None = None,
-        workers: int | None = None,
+        self, selection: Selection, *, redact: bool, max_bytes: int, workers: int | None
     ) -> None:
-        self._merged, self._selection = merged, Selection(ranks, window_ns)
-        self._redact, self._max_bytes, self._workers = redact, max_bytes, workers
+        """Use `Trace.timeline` to get one."""
+        self._selection, self._redact = selection, redact
+        self._max_bytes, self._workers = max_bytes, workers
 
     def save(self, path: str | PathLike[str]) -> str | None:
         """Returns a sentence on what the size limit left out, if anything."""
         if Path(path).suffix == ".h5":
             raise MpitraceError(f"{path} is the name of a trace; name the page like run.html")
-        scope = Scope(self._merged, self._selection)
         with replacing(Path(path)) as temporary, temporary.open("wb", BUFFER_BYTES) as page:
             # Beside the page, since /tmp on a cluster is often small or held in memory.
-            is_whole = self._write(scope, self._max_bytes, page, temporary.parent)
+            is_whole = self._write(self._max_bytes, page, temporary.parent)
             size = page.tell()
         limit = f"its size limit of {format_bytes(self._max_bytes)}"
         if size > self._max_bytes:
@@ -68,19 +58,19 @@ class Timeline:
 
     def _repr_html_(self) -> str:
         page, max_bytes = io.BytesIO(), min(self._max_bytes, NOTEBOOK_MAX_BYTES)
-        self._write(Scope(self._merged, self._selection), max_bytes, page, None)
+        self._write(max_bytes, page, None)
         return (
             '<iframe title="mpitrace timeline" sandbox="allow-scripts allow-downloads" '
             'style="width: 100%; height: 720px; border: 0" '
             f'srcdoc="{html.escape(page.getvalue().decode())}"></iframe>'
         )
 
-    def _write(self, scope: Scope, max_bytes: int, page: IO[bytes], beside: Path | None) -> bool:
+    def _write(self, max_bytes: int, page: IO[bytes], beside: Path | None) -> bool:
         """Tells whether everything fitted."""
-        merged = self._merged
+        selection, merged = self._selection, self._selection.merged
         censor = Redaction(merged.run.hosts) if self._redact else Verbatim()
-        with working(self._workers if is_worth_a_pool(scope) else 1, beside) as workers:
-            cutoff, drawn = draw(scope, censor, max_bytes, workers)
+        with working(self._workers if is_worth_a_pool(selection) else 1, beside) as workers:
+            cutoff, drawn = draw(selection, censor, max_bytes, workers)
             opening = [
                 _head(),
                 drawn.elements["manifest"],

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mpitrace.model.calls import Does, roles_of
-from mpitrace.model.metadata import Process, Run, records_devices, records_mpi
-from mpitrace.store.merged_file import MergedFile, Row
+from mpitrace.model.metadata import Process, Row, Run, records_devices, records_mpi
+from mpitrace.store.merged_file import MergedFile
 
 COMPARED = ("kernel", "copy", "mpi", "api", "range")
 #: A smaller change than this share of the whole is noise to a regression check.

@@ -1,6 +1,6 @@
-"""Finds the events and the time that a selection with a stage covers, without analysing them."""
+"""Finds the events and the time that a selection's stage covers, without analysing them."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,41 +14,38 @@ from mpitrace.columns import intervals
 from mpitrace.model.events import Integers, Mask
 from mpitrace.parallel.progress import Step
 from mpitrace.parallel.workers import Workers
-from mpitrace.selection.choice import Selection
-from mpitrace.store.merged_file import MergedFile
+from mpitrace.selection.selection import Selection
 
 
-class Located(NamedTuple):
-    #: By row of the whole table, if asked for.
-    events: Mask
-    first_to_last_ns: tuple[int, int] | None
-
-
-def locate(merged: MergedFile, selection: Selection, workers: Workers, events: bool) -> Located:
-    run_index = RunIndex(merged)
-    selection.check(run_index.ranks.tolist(), run_index.run_ns)
-    slices = slice_trace(merged, run_index, workers, dependencies=False).slices
-    chosen, aggregates, times = np.zeros(run_index.offsets[-1] * events, np.bool_), Aggregates(), []
-    for partials, rows, rims in workers.map(
-        Step.SURVEY, _locate, (run_index, selection, events), slices
-    ):
-        aggregates.add(partials)
+def events_in_stage(selection: Selection, workers: Workers) -> Mask:
+    """By row of the whole table of events."""
+    chosen = np.zeros(selection.merged.rows("events"), np.bool_)
+    for rows, _ in _by_slice(selection, workers):
         chosen[rows] = True
-        times += rims
-    check_stage(run_index, selection.stage, aggregates)
-    return Located(chosen, (min(times), max(times)) if times else None)
+    return chosen
 
 
-def _locate(
-    shared: tuple[RunIndex, Selection, bool], time_slice: Slice
-) -> tuple[Partials, Integers, list[int]]:
-    run_index, selection, events = shared
+def stage_window_ns(selection: Selection, workers: Workers) -> tuple[int, int] | None:
+    """From the stage's first start until its last end, or that of the work launched in it."""
+    times = [ns for _, first_and_last in _by_slice(selection, workers) for ns in first_and_last]
+    return (min(times), max(times)) if times else None
+
+
+def _by_slice(selection: Selection, workers: Workers) -> Iterator[tuple[Integers, list[int]]]:
+    run_index, aggregates = RunIndex(selection), Aggregates()
+    slices = slice_trace(selection.merged, run_index, workers, dependencies=False).slices
+    for partials, rows, times in workers.map(Step.SURVEY, _in_slice, run_index, slices):
+        aggregates.add(partials)
+        yield rows, times
+    check_stage(run_index, aggregates)
+
+
+def _in_slice(run_index: RunIndex, time_slice: Slice) -> tuple[Partials, Integers, list[int]]:
     activity = Activity(run_index, time_slice)
-    selected = select(activity, selection)
+    selected = select(activity)
     work = activity.work[selected.counted[activity.work]]
-    window = np.array(selection.window_ns or (0, run_index.run_ns))
-    times = intervals.union(
-        selected.times, np.stack([activity.start[work], activity.end[work]]).clip(*window)
-    )
-    rims = [int(times[0, 0]), int(times[1, -1])] if times.size else []
-    return measure_range_names(activity), activity.row[selected.counted & events], rims
+    window = np.array(run_index.window_ns or (0, run_index.run_ns))
+    running = np.stack([activity.start[work], activity.end[work]]).clip(*window)
+    times = intervals.union(selected.times, running)
+    first_and_last = [int(times[0, 0]), int(times[1, -1])] if times.size else []
+    return measure_range_names(activity), activity.row[selected.counted], first_and_last

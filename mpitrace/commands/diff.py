@@ -13,7 +13,7 @@ from mpitrace.analysis.diff import regressions, unfit_to_pass
 from mpitrace.commands.arguments import options as shared
 from mpitrace.commands.output import reports, terminal
 from mpitrace.errors import MpitraceError
-from mpitrace.store.merged_file import Row
+from mpitrace.model.metadata import Row
 from mpitrace.text.units import format_ns
 from mpitrace.text.views import Column, View
 from mpitrace.trace import Trace, load

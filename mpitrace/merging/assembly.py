@@ -10,13 +10,13 @@ from mpitrace.merging.clocks.alignment import Alignment
 from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.match.matching import (
     Collectives,
-    Faults,
+    Mismatches,
     Partition,
     match_collectives,
     match_messages,
 )
-from mpitrace.merging.notices import Tally
-from mpitrace.merging.scan.shard import GONE, SpilledBatch
+from mpitrace.merging.notices import MatchCounts
+from mpitrace.merging.scan.shard import HIDDEN, SpilledBatch
 from mpitrace.model.events import MERGED_EVENT, Integers, Mask, end_ns
 from mpitrace.model.kinds import is_gpu_work
 from mpitrace.model.layout import ABSENT, Operation
@@ -25,7 +25,7 @@ from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
 from mpitrace.store.chunks import packed
 from mpitrace.store.merged_file import PackedBatch
 
-EVENTS_PER_LANDMARK = 1024
+EVENTS_PER_SAMPLED_START = 1024
 
 
 class Assembly(NamedTuple):
@@ -39,57 +39,57 @@ class Assembly(NamedTuple):
     messages: SpillFile
     members: SpillFile
 
-    def file(self, spill: SpillFile, rows: Frame, process: str, row: str) -> Partitioned:
-        """Under the batch that holds each row's event."""
+    def spill_by_batch(self, spill: SpillFile, rows: Frame, process: str, row: str) -> Partitioned:
+        """Partitions rows by the batch that holds the event which these two fields name."""
         places = self.offsets[rows[process]] + rows[row]
         return spill.partition(rows, np.searchsorted(self.first_rows, places, side="right") - 1)
 
 
 class Matched(NamedTuple):
-    #: Messages and members.
-    partitioned: tuple[Partitioned, Partitioned]
-    tally: Tally
+    messages: Partitioned
+    members: Partitioned
+    counts: MatchCounts
 
 
 class WrittenBatch(NamedTuple):
-    part: PackedBatch
+    packed: PackedBatch
     #: By process of the batch.
     end_ns: Integers
-    landmarks: Integers
+    sampled_starts: Integers
 
 
 def merged_events(shared: Assembly, task: tuple[Batch, SpilledBatch, SpilledRows]) -> WrittenBatch:
-    span, batch, links = task[0], task[1], task[2].read()
-    events = batch.events.read()
+    batch, spilled, links = task[0], task[1], task[2].read()
+    events = spilled.events.read()
     events["link"] = np.full(len(events), ABSENT)
     events["link"][links["at"]] = links["link"]
     events = events.compress(~events["hidden"])
     owners = shared.merge_index.process_of_track.take(events["track"])
-    whose = span.processes.start if len(span.processes) == 1 else owners
-    starts = shared.alignment.apply(whose, events["start_ns"])
+    processes = batch.processes.start if len(batch.processes) == 1 else owners
+    starts = shared.alignment.apply(processes, events["start_ns"])
     if shared.alignment.drifts:
         # Host events keep their order and nesting; GPU work keeps its measured duration.
-        durations = shared.alignment.apply(whose, end_ns(events)) - starts
+        durations = shared.alignment.apply(processes, end_ns(events)) - starts
         np.copyto(events["duration_ns"], durations, where=~is_gpu_work(events))
     events["start_ns"] = starts
-    edges = np.searchsorted(owners, np.arange(span.processes.start, span.processes.stop + 1))
-    counts, latest = np.diff(edges), np.zeros(len(span.processes), np.int64)
+    edges = np.searchsorted(owners, np.arange(batch.processes.start, batch.processes.stop + 1))
+    counts, latest = np.diff(edges), np.zeros(len(batch.processes), np.int64)
     latest[counts > 0] = np.maximum.reduceat(end_ns(events), edges[:-1][counts > 0])
     # At random, since every nth event of a periodic run may be at one moment on all ranks.
-    sample = np.random.default_rng(span.first).random(-(-len(starts) // EVENTS_PER_LANDMARK))
-    part = PackedBatch(packed(events, MERGED_EVENT, batch.first_row), span.processes, counts)
-    return WrittenBatch(part, latest, starts[(sample * len(starts)).astype(np.int64)])
+    sample = np.random.default_rng(batch.first).random(-(-len(starts) // EVENTS_PER_SAMPLED_START))
+    rows = PackedBatch(packed(events, MERGED_EVENT, spilled.first_row), batch.processes, counts)
+    return WrittenBatch(rows, latest, starts[(sample * len(starts)).astype(np.int64)])
 
 
 def match_partition(
-    shared: tuple[Assembly, Faults], partition: Partition
-) -> tuple[Matched, Faults]:
+    shared: tuple[Assembly, Mismatches], partition: Partition
+) -> tuple[Matched, Mismatches]:
     assembly, known = shared
     sends, receives, certain = match_messages(partition, assembly.merge_index.ranks)
     messages = _message_rows(sends, receives, assembly.alignment)
     tolerance_ns = 2 * assembly.merge_index.resolution_ns.max()
-    collectives, faults = match_collectives(partition, known)
-    tally = Tally(
+    collectives, mismatches = match_collectives(partition, known)
+    counts = MatchCounts(
         messages=len(messages),
         uncertain=int(np.count_nonzero(~certain)),
         backwards=int(
@@ -103,15 +103,16 @@ def match_partition(
     whole = np.ones(collectives.total, np.bool_)
     whole[collectives.ids[~_shown(collectives.members)]] = False
     members = _member_rows(collectives.compress(whole[collectives.ids]), assembly)
-    partitioned = (
-        assembly.file(assembly.messages, messages, "sender", "send_row"),
-        assembly.file(assembly.members, members, "process", "row"),
+    matched = Matched(
+        assembly.spill_by_batch(assembly.messages, messages, "sender", "send_row"),
+        assembly.spill_by_batch(assembly.members, members, "process", "row"),
+        counts,
     )
-    return Matched(partitioned, tally), faults
+    return matched, mismatches
 
 
 def _shown(operations: Frame) -> Mask:
-    return (operations["row"] != GONE) & (operations["done_row"] != GONE)
+    return (operations["row"] != HIDDEN) & (operations["done_row"] != HIDDEN)
 
 
 def _message_rows(sends: Frame, receives: Frame, alignment: Alignment) -> Frame:
@@ -137,7 +138,7 @@ def _message_rows(sends: Frame, receives: Frame, alignment: Alignment) -> Frame:
 def _member_rows(collectives: Collectives, assembly: Assembly) -> Frame:
     members, ids, count = collectives
     rows = members.only("row", "done_row", "process", "communicator")
-    rows["collective"] = assembly.first_collectives[members["communicator"]] + members["turn"]
+    rows["collective"] = assembly.first_collectives[members["communicator"]] + members["number"]
     entered = rows["enter_ns"] = assembly.alignment.apply(members["process"], members["post_ns"])
     left, done = (
         assembly.alignment.apply(members["process"], members["done_ns"]),

@@ -27,13 +27,13 @@ class MergeIndex:
         self.process_of_track = np.array([it.process for it in joined.tracks], np.int64)
         self.size_of_communicator = np.array([*(it.size for it in joined.communicators), 0])
 
-        #: Where each process's recorded events begin, were they all in one table.
+        #: Where each process's recorded events would begin if they were all in one table.
         self.offsets = offsets_of(rows)
         self.shards = shards_of(self.offsets)
         self.batches = [batch for shard in self.shards for batch in shard]
         sizes = [len(shard[0].processes) for shard in self.shards]
         counts = np.array([len(shard) for shard in self.shards])
-        #: The first batch of each process's shard, and how many that has.
+        #: By process: the first batch of its shard, and how many batches the shard has.
         self.first_batch = np.repeat(offsets_of(counts)[:-1], sizes)
         self.batch_count = np.repeat(counts, sizes)
 

@@ -20,7 +20,7 @@ LOSS_CAUSES = {
 
 
 @dataclass
-class Tally:
+class MatchCounts:
     """What matching found, and what it had to leave."""
 
     sends: int = 0
@@ -34,8 +34,10 @@ class Tally:
     mismatched: int = 0
     unpaired_nccl: int = 0
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(**{key: count + getattr(other, key) for key, count in vars(self).items()})
+    def __add__(self, other: "MatchCounts") -> "MatchCounts":
+        return MatchCounts(
+            **{key: count + getattr(other, key) for key, count in vars(self).items()}
+        )
 
 
 def about_missing_ranks(processes: list[Process]) -> Iterator[Notice]:
@@ -126,24 +128,24 @@ def about_hiding(processes: list[Process], hidden: int) -> Iterator[Notice]:
         yield Notice("note", f"{counted(hidden, 'MPI record')} {text}")
 
 
-def about_matching(tally: Tally) -> Iterator[Notice]:
-    sends, receives = tally.sends - tally.messages, tally.receives - tally.messages
+def about_matching(counts: MatchCounts) -> Iterator[Notice]:
+    sends, receives = counts.sends - counts.messages, counts.receives - counts.messages
     if sends or receives:
         text = f"{counted(sends, 'send')} and {counted(receives, 'receive')} found no partner"
         yield Notice("note", text)
-    if doubtful := tally.uncertain:
+    if doubtful := counts.uncertain:
         text = "because of threads, an open wildcard or an operation whose outcome is unknown"
         yield Notice("note", f"the pairing of {counted(doubtful, 'message')} is uncertain, {text}")
-    if tally.mismatched:
+    if counts.mismatched:
         text = "were not matched: the ranks called different collectives at the same point"
-        yield Notice("warning", f"{counted(tally.mismatched, 'collective call')} {text}")
-    if tally.backwards:
+        yield Notice("warning", f"{counted(counts.mismatched, 'collective call')} {text}")
+    if counts.backwards:
         text = "still arrive before they were sent once the clocks are aligned"
-        yield Notice("warning", f"{counted(tally.backwards, 'message')} {text}")
+        yield Notice("warning", f"{counted(counts.backwards, 'message')} {text}")
 
 
 def about_gpu_links(
-    processes: list[Process], clocks: list[Clock], tally: Tally
+    processes: list[Process], clocks: list[Clock], counts: MatchCounts
 ) -> Iterator[Notice]:
     moved = [
         (it.rank or 0, clock.gpu_shift_ns) for it, clock in zip(processes, clocks, strict=True)
@@ -152,9 +154,9 @@ def about_gpu_links(
         most = format_ns(max(abs(shift_ns) for _, shift_ns in moved))
         text = f"GPU times were moved by up to {most}, to lie between launch and synchronise"
         yield Notice("note", f"{format_ranks(ranks)}: {text}")
-    if tally.unpaired_nccl:
+    if counts.unpaired_nccl:
         text = "were not paired: their number, names, sizes or times disagree between ranks"
-        yield Notice("note", f"{counted(tally.unpaired_nccl, 'NCCL kernel')} {text}")
+        yield Notice("note", f"{counted(counts.unpaired_nccl, 'NCCL kernel')} {text}")
 
 
 def about_clocks(processes: list[Process], clocks: list[Clock]) -> tuple[int | None, str]:

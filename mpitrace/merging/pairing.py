@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from mpitrace.merging.assembly import Assembly, Matched, match_partition
+from mpitrace.merging.assembly import Assembly, match_partition
 from mpitrace.merging.clocks.constraints import (
     CONSTRAINT,
     Constraints,
@@ -16,16 +15,16 @@ from mpitrace.merging.clocks.constraints import (
     thinned,
 )
 from mpitrace.merging.index import MergeIndex
-from mpitrace.merging.match.matching import Faults, Partition, match_collectives, match_messages
+from mpitrace.merging.match.matching import Mismatches, Partition, match_collectives, match_messages
 from mpitrace.merging.match.nccl import Group, pair_group
-from mpitrace.merging.notices import Tally
-from mpitrace.merging.scan.linking import Linked
-from mpitrace.merging.scan.scanning import Scan
-from mpitrace.model.events import Table, joined
+from mpitrace.merging.match.partitioning import OperationSpills
+from mpitrace.merging.notices import MatchCounts
+from mpitrace.merging.scan.scanning import LinkedScan
+from mpitrace.model.events import Integers, Table, joined
 from mpitrace.model.metadata import Communicator
 from mpitrace.parallel.batches import offsets_of
 from mpitrace.parallel.progress import Step
-from mpitrace.parallel.spill import Partitioned, SpilledRows
+from mpitrace.parallel.spill import SpilledRows
 from mpitrace.parallel.workers import Workers
 from mpitrace.text.units import runs_of
 
@@ -36,94 +35,126 @@ Total = TypeVar("Total")
 KEPT_CONSTRAINTS = 1 << 18
 
 
-class Pairing:
-    def __init__(self, scan: Scan, linked: list[Linked], workers: Workers) -> None:
-        """Adds NCCL's groups to the scan's communicators."""
-        self._scan, self._workers = scan, workers
-        self._faults: Faults = {}
-        self.tally = Tally(sum(it.sends for it in linked), sum(it.receives for it in linked))
-        self._turns = np.zeros(len(scan.definitions.communicators), np.int64)
-        for shard in linked:
-            np.maximum.at(
-                self._turns, np.array(list(shard.turns), int), list(shard.turns.values()) or 0
+@dataclass
+class Operations:
+    """All sends, receives and members of collectives, partitioned so that partners lie together."""
+
+    merge_index: MergeIndex
+    spills: OperationSpills
+    partitions: list[Partition]
+    #: By communicator, the number of its first collective among all of the run's.
+    first_collectives: Integers
+    counts: MatchCounts
+    #: Grows as matching finds more.
+    mismatches: Mismatches = field(default_factory=dict)
+
+
+class Matches(NamedTuple):
+    """Rows for merged.h5, by batch of the events."""
+
+    messages: list[SpilledRows]
+    members: list[SpilledRows]
+    counts: MatchCounts
+
+
+def gather_operations(linked: LinkedScan, workers: Workers) -> Operations:
+    """Also pairs NCCL's kernels, and adds their groups to the scan's communicators."""
+    scan, spills = linked.scan, linked.linking.operations
+    shards = [shard.operations for shard in linked.shards]
+    collectives = [0] * len(scan.definitions.communicators)
+    for communicator, count in (it for shard in shards for it in shard.collectives.items()):
+        collectives[communicator] = max(collectives[communicator], count)
+
+    groups, count = _nccl_groups(linked), len(scan.merge_index.batches)
+    paired = list(workers.map(Step.LINK, pair_group, (spills.members, count), groups))
+    collectives += [found for _, found in paired]
+    kernels = [it for partitioned, _ in paired for it in partitioned]
+    counts = MatchCounts(
+        sends=sum(shard.send_count for shard in shards),
+        receives=sum(shard.receive_count for shard in shards),
+        unpaired_nccl=sum(len(it) for group in groups for it in group.members)
+        - sum(int(it.segments["rows"].sum()) for it in kernels),
+    )
+
+    sends = spills.sends.gather((it for shard in shards for it in shard.sends), count)
+    receives = spills.receives.gather((it for shard in shards for it in shard.receives), count)
+    members = spills.members.gather(
+        [it for shard in shards for it in shard.members] + kernels, count
+    )
+    partitions = [it for it in map(Partition, sends, receives, members) if any(map(len, it))]
+    return Operations(scan.merge_index, spills, partitions, offsets_of(collectives), counts)
+
+
+def find_constraints(operations: Operations, workers: Workers) -> Constraints:
+    if not operations.merge_index.domains.any():  # All ranks read one clock.
+        return _joined_constraints(iter(()))
+    most = max(KEPT_CONSTRAINTS // max(len(operations.partitions), 1), 256)
+    shared = operations.merge_index, most
+    return _map_reduce(
+        operations, workers, Step.ALIGN, _constraints_of, shared, _joined_constraints
+    )
+
+
+def match_operations(operations: Operations, assembly: Assembly, workers: Workers) -> Matches:
+    matched = _map_reduce(operations, workers, Step.MATCH, match_partition, assembly, list)
+    for spill in operations.spills:
+        spill.clear()
+    batches = len(operations.merge_index.batches)
+    return Matches(
+        assembly.messages.gather((it.messages for it in matched), batches),
+        assembly.members.gather((it.members for it in matched), batches),
+        sum((it.counts for it in matched), operations.counts),
+    )
+
+
+def _map_reduce(
+    operations: Operations,
+    workers: Workers,
+    step: Step,
+    function: Callable[[Any, Partition], tuple[Result, Mismatches]],
+    shared: object,
+    reduce: Callable[[Iterator[Result]], Total],
+) -> Total:
+    """A mismatch spoils its communicator's later collectives in every partition, so each new one
+    has all partitions done again."""
+    found = operations.mismatches
+
+    def results(known: Mismatches) -> Iterator[Result]:
+        for result, mismatches in workers.map(
+            step, function, (shared, known), operations.partitions
+        ):
+            for communicator, number in mismatches.items():
+                found[communicator] = min(found.get(communicator, number), number)
+            yield result
+
+    while True:
+        total = reduce(results(known := dict(found)))
+        if known == found:
+            return total
+
+
+def _nccl_groups(linked: LinkedScan) -> list[Group]:
+    merge_index, communicators = linked.scan.merge_index, linked.scan.definitions.communicators
+    found: dict[int, dict[int, SpilledRows]] = defaultdict(dict)
+    for group, process, kernels in (it for shard in linked.shards for it in shard.nccl):
+        found[group][process] = kernels
+    groups = []
+    for group, members in found.items():
+        if len(members) > 1:
+            groups.append(Group(len(communicators), list(members.values())))
+            ranks = runs_of(merge_index.ranks[list(members)].tolist())
+            runs = tuple((first, last - first + 1, 1) for first, last in ranks)
+            communicators.append(
+                Communicator(id=f"NCCL {merge_index.nccl_groups[group]}", members=runs)
             )
-        partitioned = [
-            [part for shard in linked for part in shard.partitioned[at]] for at in range(3)
-        ]
-        partitioned[2] += self._pair_nccl(linked)
-        count = len(scan.merge_index.batches)
-        gathered = (
-            it.gather(parts, count) for it, parts in zip(scan.operations, partitioned, strict=True)
-        )
-        self._partitions = [
-            Partition(*it) for it in zip(*gathered, strict=True) if any(map(len, it))
-        ]
-        #: By communicator, the number of its first collective.
-        self.first_collectives = offsets_of(self._turns)
-
-    def constraints(self) -> Constraints:
-        partitions = self._partitions if self._scan.merge_index.domains.any() else []
-        shared = self._scan.merge_index, max(KEPT_CONSTRAINTS // max(len(partitions), 1), 256)
-        return self._until_sound(
-            Step.ALIGN, _constraints_of, shared, partitions, _joined_constraints
-        )
-
-    def match(self, assembly: Assembly) -> list[Matched]:
-        matched = self._until_sound(Step.MATCH, match_partition, assembly, self._partitions, list)
-        self.tally = sum((it.tally for it in matched), self.tally)
-        for spill in self._scan.operations:
-            spill.clear()
-        return matched
-
-    def _until_sound(
-        self,
-        step: Step,
-        function: Callable[[Any, Partition], tuple[Result, Faults]],
-        shared: object,
-        partitions: list[Partition],
-        reduce: Callable[[Iterator[Result]], Total],
-    ) -> Total:
-        """A mismatch spoils later collectives in every partition, so all are then redone."""
-
-        def results(known: Faults) -> Iterator[Result]:
-            for result, faults in self._workers.map(step, function, (shared, known), partitions):
-                for communicator, turn in faults.items():
-                    self._faults[communicator] = min(self._faults.get(communicator, turn), turn)
-                yield result
-
-        while True:
-            total = reduce(results(known := dict(self._faults)))
-            if known == self._faults:
-                return total
-
-    def _pair_nccl(self, linked: list[Linked]) -> list[Partitioned]:
-        merge_index, communicators = self._scan.merge_index, self._scan.definitions.communicators
-        found: dict[int, dict[int, SpilledRows]] = defaultdict(dict)
-        for group, process, kernels in (it for shard in linked for it in shard.nccl):
-            found[group][process] = kernels
-        groups = []
-        for group, members in found.items():
-            if len(members) > 1:
-                groups.append(Group(len(communicators), list(members.values())))
-                ranks = runs_of(merge_index.ranks[list(members)].tolist())
-                runs = tuple((first, last - first + 1, 1) for first, last in ranks)
-                communicators.append(
-                    Communicator(id=f"NCCL {merge_index.nccl_groups[group]}", members=runs)
-                )
-        shared = self._scan.operations.members, len(merge_index.batches)
-        paired = list(self._workers.map(Step.LINK, pair_group, shared, groups))
-        self._turns = np.append(self._turns, np.array([turns for _, turns in paired], np.int64))
-        partitioned = [part for parts, _ in paired for part in parts]
-        self.tally.unpaired_nccl = sum(len(it) for group in groups for it in group.members)
-        self.tally.unpaired_nccl -= sum(int(part.segments["rows"].sum()) for part in partitioned)
-        return partitioned
+    return groups
 
 
 def _constraints_of(
-    shared: tuple[tuple[MergeIndex, int], Faults], partition: Partition
-) -> tuple[Constraints, Faults]:
+    shared: tuple[tuple[MergeIndex, int], Mismatches], partition: Partition
+) -> tuple[Constraints, Mismatches]:
     (merge_index, most), known = shared
-    collectives, faults = match_collectives(partition, known)
+    collectives, mismatches = match_collectives(partition, known)
     is_mpi = collectives.members["communicator"] < len(merge_index.size_of_communicator) - 1
     of_mpi, of_nccl = collectives.compress(is_mpi), collectives.compress(~is_mpi)
     by_mpi, by_nccl = (
@@ -132,10 +163,11 @@ def _constraints_of(
     exits = exits_of(of_mpi, merge_index.domains)
     messages = from_messages(match_messages(partition, merge_index.ranks), merge_index.domains)
     by_mpi = joined([messages, by_mpi], CONSTRAINT)
-    return Constraints(thinned(by_mpi, most), thinned(by_nccl, most), exits), faults
+    return Constraints(thinned(by_mpi, most), thinned(by_nccl, most), exits), mismatches
 
 
 def _joined_constraints(parts: Iterator[Constraints]) -> Constraints:
+    """In bounded memory: constraints are thinned as they pile up, and exits sampled ever wider."""
     held: tuple[list[Table], ...] = ([], [])
     limits = [4 * KEPT_CONSTRAINTS] * 2
     exits: list[Table] = []

@@ -1,4 +1,4 @@
-"""The merge: recordings in, merged.h5 out."""
+"""The merge, step by step: recordings in, merged.h5 out. docs/engine.md follows one message."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,18 +7,31 @@ import h5py
 import msgspec
 import numpy as np
 
-from mpitrace.analysis.pipeline import write_report
+from mpitrace.analysis.pipeline import store_analysis
 from mpitrace.errors import MpitraceError
-from mpitrace.merging import notices as about
 from mpitrace.merging.assembly import Assembly, merged_events
-from mpitrace.merging.clocks.alignment import align
-from mpitrace.merging.pairing import Pairing
-from mpitrace.merging.scan.scanning import Scanned, scan_all
+from mpitrace.merging.clocks.alignment import Alignment, align
+from mpitrace.merging.notices import (
+    MatchCounts,
+    about_clocks,
+    about_gpu_links,
+    about_gpus,
+    about_hiding,
+    about_matching,
+    about_ranks,
+)
+from mpitrace.merging.pairing import Matches, find_constraints, gather_operations, match_operations
+from mpitrace.merging.scan.scanning import (
+    LinkedScan,
+    processes_without_kernels,
+    scan_recordings,
+    shown_processes,
+)
 from mpitrace.model.events import MEMBER, MESSAGE, Integers
-from mpitrace.model.metadata import Clock, Notice, Process, Run
+from mpitrace.model.metadata import Clock, Notice, Process, Run, records_mpi
 from mpitrace.parallel.progress import Step
 from mpitrace.parallel.workers import Workers, working
-from mpitrace.readers.discovery.inputs import left_out, read_inputs
+from mpitrace.readers.discovery.inputs import Inputs, left_out, read_inputs
 from mpitrace.readers.discovery.listing import fingerprint
 from mpitrace.readers.discovery.ranks import RankOf
 from mpitrace.status.job import about_unfinished_job
@@ -35,98 +48,128 @@ def write_merged(
     count: int | None,
     beside_inputs: bool,
 ) -> None:
-    """With `count` workers. Scratch files lie beside the result, where all machines see them."""
+    """With `count` workers. Spill files lie beside the result, where all machines see them."""
     inputs_were = fingerprint(paths, run, rank_of)
     with working(count, destination.parent) as workers:
         inputs = read_inputs(paths, run, rank_of, workers)
-        homes = {recording.path.parent for recording in inputs.recordings}
-        if beside_inputs and inputs.runs > 1 and destination.parent not in homes:
-            raise MpitraceError(
-                f"the chosen run lies in {min(homes)}, and its results would replace another's in "
-                f"{destination.parent}; merge each run by itself, or choose a directory with -o"
-            )
-        scanned = scan_all(inputs.recordings, workers)
-        notices = [*map(left_out, scanned.left_out), *inputs.notices]
-        with hdf5.create(destination, "mpitrace merged") as file:
-            _write_aligned(file, scanned, notices, inputs_were, workers)
-        del inputs, scanned
-        write_report(destination, workers)
+        if beside_inputs:
+            _refuse_to_replace_another_run(inputs, destination.parent)
+        _merge(inputs, inputs_were, destination, workers)
+        del inputs  # With thousands of ranks, the analysis needs the memory.
+        store_analysis(destination, workers)
 
 
-def _write_aligned(
-    file: h5py.File, scanned: Scanned, notices: list[Notice], inputs_were: str, workers: Workers
-) -> None:
-    scan, merge_index = scanned.scan, scanned.scan.merge_index
-    processes, pairing = scan.shown_processes(), Pairing(scan, scanned.linked, workers)
-    alignment = align(processes, pairing.constraints())
-    spills = workers.spill(MESSAGE), workers.spill(MEMBER)
-    places = scan.offsets, scan.first_rows, pairing.first_collectives
-    assembly = Assembly(merge_index, alignment, *places, *spills)
-    matched = pairing.match(assembly)
-    last_ns = _write_events(file, scanned, assembly, workers)
-    scan.clear()
-    for step, order, spill, parts in (
-        (Step.WRITE_MESSAGES, Order("messages", "sender", "send_row"), assembly.messages, 0),
-        (Step.WRITE_COLLECTIVES, Order("collectives", "process", "row"), assembly.members, 1),
-    ):
-        rows = spill.gather((it.partitioned[parts] for it in matched), len(merge_index.batches))
-        write_by_process(file, workers, step, order, merge_index.batches, rows)
+def _merge(inputs: Inputs, inputs_were: str, destination: Path, workers: Workers) -> None:
+    linked = scan_recordings(inputs.recordings, workers)
+    scan, processes = linked.scan, shown_processes(linked.scan)
+    operations = gather_operations(linked, workers)
+    alignment = align(processes, find_constraints(operations, workers))
+    assembly = Assembly(
+        merge_index=scan.merge_index,
+        alignment=alignment,
+        offsets=scan.offsets,
+        first_rows=np.array([batch.first_row for batch in scan.batches]),
+        first_collectives=operations.first_collectives,
+        messages=workers.spill(MESSAGE),
+        members=workers.spill(MEMBER),
+    )
+    matches = match_operations(operations, assembly, workers)
+    clocks = [alignment.clock(at, linked.gpu_shifts_ns.get(at, 0)) for at in range(len(processes))]
+    notices = [*map(left_out, linked.left_out), *inputs.notices]
+    notices += _notices(linked, processes, clocks, matches.counts)
 
-    numbers = np.arange(len(processes))
-    starts = alignment.apply(numbers, np.array([it.start_ns for it in processes]))
-    ends = np.maximum(alignment.apply(numbers, np.array([it.end_ns for it in processes])), last_ns)
-    aligned = [
-        msgspec.structs.replace(process, start_ns=start_ns, end_ns=end_ns)
-        for process, start_ns, end_ns in zip(processes, starts.tolist(), ends.tolist(), strict=True)
-    ]
-    clocks = [alignment.clock(at, scanned.gpu_shifts_ns.get(at, 0)) for at in numbers.tolist()]
-    notices += [*about_unfinished_job(scan.recordings), *about.about_ranks(processes)]
-    notices += about.about_hiding(processes, int(merge_index.offsets[-1] - scan.offsets[-1]))
-    notices += about.about_gpus(processes, scan.without_kernels(), bool(scan.definitions.gpus))
-    notices += about.about_matching(pairing.tally)
-    notices += about.about_gpu_links(processes, clocks, pairing.tally)
-    start_unix_ns = alignment.origin_ns + processes[0].wall_offset_ns
-    events = int(scan.offsets[-1])
-    run = _run_of(aligned, clocks, pairing.tally, notices, start_unix_ns, events, inputs_were)
-    documents = {"run": run, "processes": aligned, "clocks": clocks}
-    for name, document in (documents | {"definitions": scan.definitions}).items():
-        hdf5.write_document(file, name, document)
+    with hdf5.create(destination, "mpitrace merged") as file:
+        last_ns = _write_events(file, linked, assembly, workers)
+        linked.free_disk()
+        _write_matches(file, matches, assembly, workers)
+        aligned = _aligned(processes, alignment, last_ns)
+        run = _run_of(
+            aligned,
+            clocks,
+            matches.counts,
+            notices,
+            start_unix_ns=alignment.origin_ns + processes[0].wall_offset_ns,
+            events=int(scan.offsets[-1]),
+            inputs_were=inputs_were,
+        )
+        hdf5.write_document(file, "run", run)
+        hdf5.write_document(file, "processes", aligned)
+        hdf5.write_document(file, "clocks", clocks)
+        hdf5.write_document(file, "definitions", scan.definitions)
+
+
+def _refuse_to_replace_another_run(inputs: Inputs, directory: Path) -> None:
+    homes = {recording.path.parent for recording in inputs.recordings}
+    if inputs.runs > 1 and directory not in homes:
+        raise MpitraceError(
+            f"the chosen run lies in {min(homes)}, and its results would replace another's in "
+            f"{directory}; merge each run by itself, or choose a directory with -o"
+        )
+
+
+def _notices(
+    linked: LinkedScan, processes: list[Process], clocks: list[Clock], counts: MatchCounts
+) -> Iterator[Notice]:
+    scan = linked.scan
+    yield from about_unfinished_job(scan.recordings)
+    yield from about_ranks(processes)
+    yield from about_hiding(processes, int(scan.merge_index.offsets[-1] - scan.offsets[-1]))
+    yield from about_gpus(processes, processes_without_kernels(scan), bool(scan.definitions.gpus))
+    yield from about_matching(counts)
+    yield from about_gpu_links(processes, clocks, counts)
 
 
 def _write_events(
-    file: h5py.File, scanned: Scanned, assembly: Assembly, workers: Workers
+    file: h5py.File, linked: LinkedScan, assembly: Assembly, workers: Workers
 ) -> Integers:
     """Returns when each process's last event ends."""
-    merge_index, links = (
-        assembly.merge_index,
-        [it for shard in scanned.linked for it in shard.links],
-    )
-    tasks = list(zip(merge_index.batches, scanned.scan.batches, links, strict=True))
-    last_ns, landmarks = np.zeros(len(merge_index.ranks), np.int64), []
+    merge_index = assembly.merge_index
+    links = [it for shard in linked.shards for it in shard.links]
+    tasks = list(zip(merge_index.batches, linked.scan.batches, links, strict=True))
+    last_ns, sampled_starts = np.zeros(len(merge_index.ranks), np.int64), []
 
-    def parts() -> Iterator[PackedBatch]:
+    def packed_batches() -> Iterator[PackedBatch]:
         for batch in workers.map(Step.WRITE, merged_events, assembly, tasks):
-            own = last_ns[batch.part.processes.start : batch.part.processes.stop]
-            np.maximum(own, batch.end_ns, out=own)
-            landmarks.append(batch.landmarks)
-            yield batch.part
+            processes = batch.packed.processes
+            last_ns[processes] = np.maximum(last_ns[processes], batch.end_ns)
+            sampled_starts.append(batch.sampled_starts)
+            yield batch.packed
 
-    write_table(file, "events", len(merge_index.ranks), parts())
-    hdf5.write_array(file, "landmarks", np.sort(np.concatenate(landmarks)))
+    write_table(file, "events", len(merge_index.ranks), packed_batches())
+    hdf5.write_array(file, "landmarks", np.sort(np.concatenate(sampled_starts)))
     return last_ns
+
+
+def _write_matches(file: h5py.File, matches: Matches, assembly: Assembly, workers: Workers) -> None:
+    for step, order, rows in (
+        (Step.WRITE_MESSAGES, Order("messages", "sender", "send_row"), matches.messages),
+        (Step.WRITE_COLLECTIVES, Order("collectives", "process", "row"), matches.members),
+    ):
+        write_by_process(file, workers, step, order, assembly.merge_index.batches, rows)
+
+
+def _aligned(processes: list[Process], alignment: Alignment, last_ns: Integers) -> list[Process]:
+    numbers = np.arange(len(processes))
+    starts = alignment.apply(numbers, np.array([it.start_ns for it in processes]))
+    ends = np.maximum(alignment.apply(numbers, np.array([it.end_ns for it in processes])), last_ns)
+    return [
+        msgspec.structs.replace(process, start_ns=start_ns, end_ns=end_ns)
+        for process, start_ns, end_ns in zip(processes, starts.tolist(), ends.tolist(), strict=True)
+    ]
 
 
 def _run_of(
     processes: list[Process],
     clocks: list[Clock],
-    tally: about.Tally,
+    counts: MatchCounts,
     notices: list[Notice],
+    *,
     start_unix_ns: int,
     events: int,
     inputs_were: str,
 ) -> Run:
-    bound_ns, clock_text = about.about_clocks(processes, clocks)
-    has_mpi = any("mpi" in process.sources for process in processes)
+    bound_ns, clock_text = about_clocks(processes, clocks)
+    has_mpi = any(map(records_mpi, processes))
     return Run(
         start_unix_ns=start_unix_ns,
         duration_ns=max(process.end_ns for process in processes),
@@ -135,10 +178,10 @@ def _run_of(
         ranks=len({process.rank for process in processes}),
         world_size=max(process.world_size or 0 for process in processes) or None,
         events=events,
-        sends=tally.sends if has_mpi else None,
-        receives=tally.receives if has_mpi else None,
-        messages=tally.messages if has_mpi else None,
-        collectives=tally.collectives if has_mpi or tally.collectives else None,
+        sends=counts.sends if has_mpi else None,
+        receives=counts.receives if has_mpi else None,
+        messages=counts.messages if has_mpi else None,
+        collectives=counts.collectives if has_mpi or counts.collectives else None,
         clock_bound_ns=bound_ns,
         clock_text=clock_text,
         complete=all(notice.level != "warning" for notice in notices),

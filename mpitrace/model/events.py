@@ -92,13 +92,28 @@ WAIT = np.dtype(
 STRETCH = np.dtype([("start_ns", "<i8"), ("end_ns", "<i8"), ("track", "<i8")])
 
 
+#: No table makes sense without its columns of these names. Any other may be missing from a file.
+ESSENTIAL_COLUMNS = frozenset(
+    {"start_ns", "duration_ns", "end_ns", "kind", "name", "track", "cause_track"}
+    | {"send_ns", "posted_ns", "receive_ns", "sender", "receiver"}
+    | {"send_row", "send_done_row", "receive_row", "receive_done_row"}
+    | {"send_track", "posted_track", "receive_track"}
+    | {"collective", "enter_ns", "leave_ns", "awaited_ns", "awaited_track"}
+    | {"row", "done_row", "process", "last_process"}
+)
+
+
+def absent_value(column: str) -> int:
+    """What a column holds where a source or a file lacks it."""
+    return {"count": 1, "flags": 0, "variant": 0}.get(column, ABSENT)
+
+
 def blank_events(count: int) -> Table:
     """Recorded events in which every optional field is absent."""
-    events = np.zeros(count, SPOOL_RECORD)
-    events["count"] = 1
-    for field in ("bytes", "correlation", "peer", "tag", "detail"):
-        events[field] = ABSENT
-    return with_columns(events, RECORDED_EVENT)
+    events = np.zeros(count, RECORDED_EVENT)
+    for field in set(RECORDED_EVENT.names or ()) - ESSENTIAL_COLUMNS:
+        events[field] = absent_value(field)
+    return events
 
 
 def end_ns(events: Fields) -> Integers:
@@ -107,12 +122,12 @@ def end_ns(events: Fields) -> Integers:
 
 
 def with_columns(table: Table, dtype: np.dtype[Any]) -> Table:
-    """The table with these columns, taken by name; ABSENT in those that it lacks."""
+    """The table with these columns, taken by name, and absent where it lacks them."""
     if table.dtype == dtype:
         return table
     wider = np.empty(len(table), dtype)
     for field in dtype.names or ():
-        wider[field] = table[field] if field in (table.dtype.names or ()) else ABSENT
+        wider[field] = table[field] if field in (table.dtype.names or ()) else absent_value(field)
     return wider
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -16,6 +16,8 @@ Source = Literal["mpi", "cuda", "opencl"]
 Rank = Annotated[int, Meta(ge=0, lt=MAX_RANKS)]
 Size = Annotated[int, Meta(ge=1, le=MAX_RANKS)]
 Index = Annotated[int, Meta(ge=0)]
+#: One row of a summary; None is a figure that the source lacks.
+Row = dict[str, Any]
 
 
 class Process(Struct, kw_only=True):

@@ -12,7 +12,7 @@ MOST_PROCESSES = 256
 
 
 class Batch(NamedTuple):
-    """Rows of the whole table: some whole processes, or a part of one."""
+    """Rows of the whole table: some whole processes, or a stretch of one."""
 
     first: int
     stop: int
@@ -20,7 +20,7 @@ class Batch(NamedTuple):
 
 
 def shards_of(offsets: Integers) -> list[list[Batch]]:
-    """Each shard is one batch with several small processes, or all the batches of a large one."""
+    """A shard holds whole processes: one batch of several small ones, or all batches of one."""
     shards, process, count = [], 0, len(offsets) - 1
     while process < count:
         first = int(offsets[process])

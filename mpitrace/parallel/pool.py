@@ -28,8 +28,17 @@ _PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as it; it
 _SOCKET_GONE = (EOFError, ConnectionError, pickle.UnpicklingError)
 
 
+class WorkerKilledError(MpitraceError):
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return "a worker was killed, perhaps for lack of memory; try fewer with --workers"
+
+
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, stderr: int | None = None) -> None:
         # A killed worker cannot remove the inputs that it has unpacked.
         self._temporary = tempfile.TemporaryDirectory(
             prefix="mpitrace-", ignore_cleanup_errors=True
@@ -40,10 +49,23 @@ class _Worker:
                 end.setblocking(True)  # The user's program may have set a default timeout.
             self.process = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *sys.path],
+                stderr=stderr,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "TMPDIR": self._temporary.name},
             )
             self.stream = ours.makefile("rwb")
+
+    def call(self, call: Callable[[], Any]) -> tuple[Any, str | None]:
+        """The result; or the exception and its traceback. If this fails, the worker is ended."""
+        try:
+            _send(call, self.stream)
+            outcome: tuple[Any, str | None] = pickle.load(self.stream)
+        except BaseException as error:
+            self.end()
+            if isinstance(error, _SOCKET_GONE):
+                raise WorkerKilledError(self.process.returncode) from error
+            raise
+        return outcome
 
     def end(self) -> None:
         self.process.kill()
@@ -82,21 +104,11 @@ class Pool:
         try:
             if self._closed:  # Too late for `close` to see it.
                 worker.process.kill()
-            _send(call, worker.stream)
-            result, failure = pickle.load(worker.stream)
-        except BaseException as error:
-            worker.end()
-            if not isinstance(error, _SOCKET_GONE):
-                raise
-            raise MpitraceError(
-                "a worker was killed, perhaps for lack of memory; try fewer with --workers"
-            ) from error
+            outcome = worker.call(call)
         finally:
             self._busy.remove(worker)
         self._idle.append(worker)
-        if failure:
-            raise result from RuntimeError(f"in a worker:\n{failure}")
-        return result
+        return _result_of(*outcome)
 
     def _free_worker(self) -> _Worker:
         with suppress(IndexError):
@@ -107,6 +119,20 @@ class Pool:
             raise MpitraceError(
                 f"cannot start a worker: {error.strerror}; try fewer with --workers"
             ) from error
+
+
+def call_in_child(function: Callable[..., Result], *arguments: Any) -> Result:
+    """For a library that may crash or print: calls it in a silent worker of its own."""
+    worker = _Worker(stderr=subprocess.DEVNULL)
+    outcome = worker.call(partial(function, *arguments))
+    worker.end()
+    return _result_of(*outcome)
+
+
+def _result_of(result: Any, failure: str | None) -> Any:
+    if failure:
+        raise result from RuntimeError(f"in a worker:\n{failure}")
+    return result
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Scratch files through which one step's tasks hand their rows to the next step's."""
+"""Spill files: rows that one step's tasks leave on disk for the next step's."""
 
 import os
 import shutil
@@ -20,9 +20,10 @@ from mpitrace.model.events import Integers
 from mpitrace.parallel.batches import offsets_of
 
 SEGMENT = np.dtype(
-    [("bucket", "i4"), ("file", "i4"), ("offset", "i8"), ("size", "u4"), ("rows", "u4")]
+    [("partition", "i4"), ("file", "i4"), ("offset", "i8"), ("size", "u4"), ("rows", "u4")]
 )
-#: A segment begins with one of these for each column. Narrow columns are quick to compress.
+#: A segment is one task's rows of one partition. It begins with one of these for each column,
+#: which is stored less its lowest value in as few bytes as will do: that compresses quickly.
 CODING = np.dtype([("lowest", "i8"), ("width", "i8")])
 #: blosc takes at most 2 GB at once.
 MOST_SEGMENT_ROWS = 1 << 20
@@ -31,7 +32,7 @@ blosc.set_nthreads(1)  # The cores are taken by other workers.
 
 
 class Partitioned(NamedTuple):
-    """What one task put on a spill file."""
+    """Where the rows lie that one task has partitioned."""
 
     file: str
     segments: Any
@@ -39,7 +40,7 @@ class Partitioned(NamedTuple):
 
 @dataclass
 class SpilledRows:
-    """Rows on a spill file; small enough to be sent to a task."""
+    """Refers to rows in a spill file; small enough to be sent to a task."""
 
     spill: "SpillFile"
     files: list[str]
@@ -74,7 +75,7 @@ class SpilledRows:
 
 @dataclass(frozen=True)
 class SpillFile:
-    """A directory for rows of one type. Each worker appends to a file of its own."""
+    """Rows of one type, in a directory. Each worker appends to a file of its own."""
 
     directory: Path
     dtype: np.dtype[Any]
@@ -86,7 +87,7 @@ class SpillFile:
     def partition(
         self, frame: Frame, partitions: Integers, rows: Integers | None = None
     ) -> Partitioned:
-        """Files each row, or each of `rows`, under its partition. Rows keep their order."""
+        """Writes each row, or each of `rows`, to its partition. Rows keep their order."""
         counts = np.bincount(partitions)
         if (partitions[1:] < partitions[:-1]).any():
             order = group_order(partitions, len(counts))
@@ -94,16 +95,16 @@ class SpillFile:
         used = np.flatnonzero(counts)
         return self._write(frame, rows, used, offsets_of(counts[used]))
 
-    def gather(self, parts: Iterable[Partitioned], partitions: int) -> list[SpilledRows]:
-        """Each partition's rows, in the order of the parts."""
+    def gather(self, written: Iterable[Partitioned], partitions: int) -> list[SpilledRows]:
+        """Each partition's rows from all tasks, in the order of the tasks."""
         files: dict[str, int] = {}
         tables = [np.empty(0, SEGMENT)]
-        for file, segments in parts:
+        for file, segments in written:
             segments["file"] = files.setdefault(file, len(files))
             tables.append(segments)
         everything, names = np.concatenate(tables), list(files)
-        everything = everything.take(np.argsort(everything["bucket"], kind="stable"))
-        edges = np.searchsorted(everything["bucket"], np.arange(partitions + 1))
+        everything = everything.take(np.argsort(everything["partition"], kind="stable"))
+        edges = np.searchsorted(everything["partition"], np.arange(partitions + 1))
         return [SpilledRows(self, names, everything[first:stop]) for first, stop in pairwise(edges)]
 
     def clear(self) -> None:

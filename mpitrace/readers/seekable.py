@@ -15,30 +15,34 @@ from mpitrace.store.rank_file import RankEvents
 
 @dataclass
 class SpilledEvents:
-    parts: list[SpilledRows]
+    batches: list[SpilledRows]
 
     def __post_init__(self) -> None:
-        self._firsts = offsets_of([len(part) for part in self.parts])
+        self._firsts = offsets_of([len(batch) for batch in self.batches])
         self.rows = int(self._firsts[-1])
 
     def __call__(self) -> Iterator[Table]:
-        return (part.read().table(RECORDED_EVENT) for part in self.parts)
+        return (batch.read().table(RECORDED_EVENT) for batch in self.batches)
 
     def frame(self, first: int, stop: int) -> Frame:
         low = int(np.searchsorted(self._firsts, first, side="right")) - 1
-        parts = self.parts[low : np.searchsorted(self._firsts, stop)]
-        events = Frame.joined([part.read() for part in parts] or [Frame.empty(RECORDED_EVENT)])
+        batches = self.batches[low : np.searchsorted(self._firsts, stop)]
+        events = Frame.joined([batch.read() for batch in batches] or [Frame.empty(RECORDED_EVENT)])
         return events.cut(first - self._firsts[low], stop - self._firsts[low])
 
 
 Seekable = RankEvents | SpilledEvents
 
 
-def seekable(recording: Recording, spill: SpillFile) -> Seekable:
-    if isinstance(recording.batches, Seekable):
-        return recording.batches
-    return SpilledEvents([spill.put(Frame.viewing(batch)) for batch in recording.batches()])
-
-
 def spilled(recording: Recording, spill: SpillFile) -> Recording:
-    return replace(recording, batches=seekable(recording, spill))
+    """The recording itself if its events can be read from any row; else with them spilled."""
+    if isinstance(recording.batches, Seekable):
+        return recording
+    batches = [spill.put(Frame.viewing(batch)) for batch in recording.batches()]
+    return replace(recording, batches=SpilledEvents(batches))
+
+
+def events_of(recording: Recording) -> Seekable:
+    """For a recording that `spilled` has returned."""
+    assert isinstance(recording.batches, Seekable)
+    return recording.batches

@@ -1,4 +1,4 @@
-"""Writes a table of merged.h5 from rows that many tasks have filed under batches of the events."""
+"""Writes a table of merged.h5 from rows that are partitioned by batch of the events."""
 
 from typing import NamedTuple
 
@@ -34,14 +34,14 @@ def write_by_process(
 ) -> None:
     firsts = offsets_of([len(it) for it in rows]).tolist()
     tasks = [task for task in zip(batches, rows, firsts, strict=False) if len(task[1])]
-    parts = workers.map(step, _sorted_batch, order, tasks)
-    write_table(file, order.table, batches[-1].processes.stop, parts)
+    packed_batches = workers.map(step, _sorted_batch, order, tasks)
+    write_table(file, order.table, batches[-1].processes.stop, packed_batches)
     rows[0].spill.clear()
 
 
 def _sorted_batch(order: Order, task: tuple[Batch, SpilledRows, int]) -> PackedBatch:
-    batch, stored, first_row = task
-    rows = stored.read()
+    batch, spilled, first_row = task
+    rows = spilled.read()
     owners, keys = rows[order.owner], rows[order.then]
     if order.process_of_owner is not None:
         owners = order.process_of_owner[owners]

@@ -5,6 +5,7 @@ The result is plain HDF5. Any process can pack chunks, which leaves the writer l
 
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ import h5py
 import numpy as np
 
 from mpitrace.columns.frames import Frame
-from mpitrace.model.events import Table
+from mpitrace.model.events import Table, absent_value
+from mpitrace.store.damage import DamageError, calling_hdf5
+from mpitrace.store.hdf5 import Dataset, File, open_table
 from mpitrace.store.planes import Planes, bytes_of, deflated, fill, inflated
 
 CHUNK_ROWS = 1 << 14
@@ -101,50 +104,51 @@ class ChunkPlace(NamedTuple):
     rows: int
 
 
-def place_of_only_chunk(table: h5py.h5d.DatasetID) -> ChunkPlace | None:
+def place_of_only_chunk(table: Dataset) -> ChunkPlace | None:
     chunk_rows = _rows_per_own_chunk(table)
     if not 0 < table.shape[0] <= chunk_rows:
         return None
-    chunk = table.get_chunk_info(0)
+    with calling_hdf5():
+        chunk = table.get_chunk_info(0)
     return None if chunk.filter_mask else ChunkPlace(chunk.byte_offset, chunk.size, chunk_rows)
 
 
+@dataclass
 class TableReader:
-    """Keeps the last chunk, which small neighbouring reads share."""
+    """Reads columns by name. It keeps the last chunk, which small neighbouring reads share."""
 
-    def __init__(
-        self, rows: int, dtype: np.dtype[Any], chunk_rows: int, planes: Callable[[int], Planes]
-    ) -> None:
-        self.rows, self.dtype, self._chunk_rows, self._planes = rows, dtype, chunk_rows, planes
-        self._last: tuple[int, Planes] | None = None
+    rows: int
+    #: The columns as this release knows them, and as the file has them.
+    dtype: np.dtype[Any]
+    stored: np.dtype[Any]
+    chunk_rows: int
+    #: Inflates the chunk that begins at a row.
+    inflate: Callable[[int], Planes]
+    _last: tuple[int, Planes] | None = None
 
     @classmethod
-    def of(cls, table: h5py.h5d.DatasetID, dtype: np.dtype[Any]) -> "TableReader":
+    def open(cls, file: File, name: str, dtype: np.dtype[Any]) -> "TableReader":
+        table, stored = open_table(file, name, dtype)
         own_rows = _rows_per_own_chunk(table)
         chunk_rows = own_rows or CHUNK_ROWS
 
-        def planes(start: int) -> Planes:
+        def inflate(start: int) -> Planes:
             if own_rows:
-                skipped_filters, chunk = table.read_direct_chunk((start,))
+                with calling_hdf5():
+                    skipped_filters, chunk = table.read_direct_chunk((start,))
                 if not skipped_filters:
-                    return inflated(chunk, dtype, chunk_rows)
-            return bytes_of(h5py.Dataset(table)[start : start + chunk_rows]).T
+                    return inflated(chunk, stored, chunk_rows)
+            with calling_hdf5():
+                rows = h5py.Dataset(table)[start : start + chunk_rows]
+            return bytes_of(rows).T
 
-        return cls(table.shape[0], dtype, chunk_rows, planes)
-
-    @classmethod
-    def at(cls, path: Path, place: ChunkPlace, rows: int, dtype: np.dtype[Any]) -> "TableReader":
-        """Without HDF5, which takes longer to open a small file than we do to read it."""
-        with path.open("rb", buffering=0) as file:
-            chunk = os.pread(
-                file.fileno(), min(place.size, 2 * place.rows * dtype.itemsize + 64), place.offset
-            )
-        return cls(rows, dtype, place.rows, lambda _: inflated(chunk, dtype, place.rows))
+        return cls(table.shape[0], dtype, stored, chunk_rows, inflate)
 
     def read(self, first: int, stop: int) -> Table:
-        """For rows that are whole 8-byte words, as events are."""
+        if self.stored != self.dtype or self.dtype.itemsize % 8:
+            return self.frame(first, stop).table(self.dtype)
         rows = np.empty(max(min(stop, self.rows) - first, 0), self.dtype)
-        for place, planes in self._parts(first, stop):
+        for place, planes in self._chunks(first, stop):
             # Moving bytes into words first, and words into rows second, stays in the CPU's cache.
             words = np.zeros((len(planes) // 8, planes.shape[1]), np.uint64)
             used = planes.max(axis=1).tolist()
@@ -156,25 +160,40 @@ class TableReader:
     def frame(self, first: int, stop: int, *fields: str) -> Frame:
         """Some fields, or all; much less work than whole rows."""
         count = max(min(stop, self.rows) - first, 0)
-        places: Any = self.dtype.fields
-        columns = {field: np.zeros(count, self.dtype[field]) for field in fields or places}
-        for place, planes in self._parts(first, stop):
+        columns = {it: np.zeros(count, self.dtype[it]) for it in fields or self.dtype.names or ()}
+        places: Any = self.stored.fields
+        for field in columns.keys() - places.keys():
+            columns[field][:] = absent_value(field)
+        for place, planes in self._chunks(first, stop):
             used = planes.max(axis=1).tolist()
-            for field, column in columns.items():
-                fill(column[place], planes, used, places[field][1])
+            for field in columns.keys() & places.keys():
+                fill(columns[field][place], planes, used, places[field][1])
         return Frame(**columns)
 
-    def _parts(self, first: int, stop: int) -> Iterator[tuple[slice, Planes]]:
+    def _chunks(self, first: int, stop: int) -> Iterator[tuple[slice, Planes]]:
+        """For each chunk with some of these rows: their place in the result, and their bytes."""
         stop = min(stop, self.rows)
-        for start in range(first - first % self._chunk_rows, stop, self._chunk_rows):
-            low, high = max(first, start), min(stop, start + self._chunk_rows)
+        for start in range(first - first % self.chunk_rows, stop, self.chunk_rows):
+            low, high = max(first, start), min(stop, start + self.chunk_rows)
             if low < high:
                 if self._last is None or self._last[0] != start:
-                    self._last = start, self._planes(start)
+                    self._last = start, self.inflate(start)
                 yield slice(low - first, high - first), self._last[1][:, low - start : high - start]
 
 
-def _rows_per_own_chunk(table: h5py.h5d.DatasetID) -> int:
+def read_only_chunk(path: Path, place: ChunkPlace, stored: np.dtype[Any]) -> Planes:
+    """Without HDF5, which takes longer to open a small file than we do to read it."""
+    most_bytes = 2 * place.rows * stored.itemsize + 64
+    try:
+        with path.open("rb", buffering=0) as file:
+            chunk = os.pread(file.fileno(), min(place.size, most_bytes), place.offset)
+    except (OSError, OverflowError) as error:
+        raise DamageError(error) from error
+    return inflated(chunk, stored, place.rows)
+
+
+@calling_hdf5()
+def _rows_per_own_chunk(table: Dataset) -> int:
     """0 if a tool such as h5repack has stored the table in another way."""
     options = table.get_create_plist()
     filters = [options.get_filter(at)[0] for at in range(options.get_nfilters())]

@@ -11,31 +11,26 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
 import h5py
 import msgspec
 import numpy as np
-from isal import isal_zlib
 from numpy.typing import NDArray
 
-from mpitrace.errors import MpitraceError, NewerFormatError, UnrelatedFileError
+from mpitrace.errors import NewerFormatError, UnrelatedFileError
+from mpitrace.model.events import ESSENTIAL_COLUMNS
 from mpitrace.model.layout import FORMAT_VERSION
 from mpitrace.parallel.interrupts import safe_interrupts
+from mpitrace.store.damage import DamageError, calling_hdf5, reading
 
 Format = Literal["mpitrace rank", "mpitrace merged"]
 #: Reading uses h5py's low level, which opens thousands of small files in a fraction of the time.
 File: TypeAlias = h5py.h5f.FileID
+Dataset: TypeAlias = h5py.h5d.DatasetID
 T = TypeVar("T")
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 MAX_DOCUMENT_BYTES = 1 << 30
+#: Far more than any of our tables needs; a whole chunk of rows is inflated at once.
+MAX_ROW_BYTES = 1024
 #: Deflate cannot expand its input more than this.
 MAX_INFLATION = 1032
-_DAMAGE: tuple[type[Exception], ...] = (
-    OSError,
-    KeyError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-    msgspec.MsgspecError,
-    cast(type[Exception], isal_zlib.error),  # Its stub declares an instance.
-)
 
 
 class _PatientFile(io.FileIO):
@@ -88,17 +83,8 @@ def _writing(path: Path, mode: Literal["w", "r+"]) -> Iterator[h5py.File]:
                 raise stream.error
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turns what h5py and msgspec raise on a damaged file into an error that names it."""
-    try:
-        yield
-    except _DAMAGE as error:
-        raise MpitraceError(f"{path} is damaged or cut short ({error})") from error
-
-
 def opened(path: Path) -> File:
-    with reading(path):
+    with reading(path), calling_hdf5():
         return h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, _read_access())
 
 
@@ -117,8 +103,8 @@ def open_stamped(path: Path) -> tuple[File, Format]:
     file = opened(path)
     with reading(path):
         file_format = ""
-        with suppress(*_DAMAGE):  # Another program's attribute may be anything.
-            file_format = _attribute(file, b"format", np.dtype("S32")).decode()
+        with suppress(DamageError):  # Another program's attribute may be anything.
+            file_format = _attribute(file, b"format", np.dtype("S32")).decode(errors="replace")
         if file_format not in get_args(Format):
             raise UnrelatedFileError(f"{path} is an HDF5 file, but not from mpitrace")
         if (version := _attribute(file, b"version", np.dtype(np.int64))) > FORMAT_VERSION:
@@ -130,22 +116,42 @@ def open_stamped(path: Path) -> tuple[File, Format]:
 
 
 def _attribute(file: File, name: bytes, dtype: np.dtype[Any]) -> Any:
-    attribute, value = h5py.h5a.open(file, name), np.zeros((), dtype)
-    if attribute.shape != ():
-        raise ValueError(f"its {name.decode()} is not one value")
-    attribute.read(value)
+    value = np.zeros((), dtype)
+    with calling_hdf5():
+        attribute = h5py.h5a.open(file, name)
+        if attribute.shape != ():
+            raise DamageError(f"its {name.decode()} is not one value")
+        attribute.read(value)
     return value.item()
 
 
-def checked_table(file: File, name: str, dtype: np.dtype[Any]) -> h5py.h5d.DatasetID:
-    """The dataset, once it is known to have this type and no more rows than its file can hold."""
-    table = h5py.h5d.open(file, name.encode())
-    shape = table.shape
-    if len(shape) != 1 or table.get_type() != _hdf5_type(dtype):
-        raise ValueError(f"'{name}' has the wrong columns")
-    if shape[0] * dtype.itemsize > MAX_INFLATION * file.get_filesize():
-        raise ValueError(f"'{name}' claims {shape[0]:,} rows, more than the file can hold")
-    return table
+def has_dataset(file: File, name: str) -> bool:
+    with calling_hdf5():
+        return name.encode() in file
+
+
+def open_table(file: File, name: str, dtype: np.dtype[Any]) -> tuple[Dataset, np.dtype[Any]]:
+    """The dataset and its type as stored, once it is known that it can be read as `dtype`."""
+    with calling_hdf5():
+        table = h5py.h5d.open(file, name.encode())
+        # Comparing types is much quicker than having h5py convert one.
+        stored = dtype if table.get_type() == _hdf5_type(dtype) else table.dtype
+        shape, file_bytes = table.shape, file.get_filesize()
+    if shape is None or len(shape) != 1 or not (stored is dtype or _has_columns(stored, dtype)):
+        raise DamageError(f"'{name}' has the wrong columns")
+    if shape[0] * stored.itemsize > MAX_INFLATION * file_bytes:
+        raise DamageError(f"'{name}' claims {shape[0]:,} rows, more than the file can hold")
+    return table, stored
+
+
+def _has_columns(stored: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """Columns may have been added since the file was written, or by another tool."""
+    if not stored.names or not wanted.names or stored.hasobject or stored.itemsize > MAX_ROW_BYTES:
+        return False
+    return all(
+        stored[name] == wanted[name] if name in stored.names else name not in ESSENTIAL_COLUMNS
+        for name in wanted.names
+    )
 
 
 @cache
@@ -154,11 +160,12 @@ def _hdf5_type(dtype: np.dtype[Any]) -> Any:
 
 
 def read_array(file: File, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
-    table = checked_table(file, name, dtype)
+    table, _ = open_table(file, name, dtype)
     if table.shape[0] * dtype.itemsize > MAX_DOCUMENT_BYTES:
-        raise ValueError(f"'{name}' is over the limit of {MAX_DOCUMENT_BYTES >> 30} GiB")
+        raise DamageError(f"'{name}' is over the limit of {MAX_DOCUMENT_BYTES >> 30} GiB")
     array = np.empty(table.shape, dtype)
-    table.read(h5py.h5s.ALL, h5py.h5s.ALL, array, _hdf5_type(dtype))
+    with calling_hdf5():
+        table.read(h5py.h5s.ALL, h5py.h5s.ALL, array, _hdf5_type(dtype))
     return array
 
 
@@ -172,4 +179,8 @@ def write_document(file: h5py.File, name: str, document: object) -> None:
 
 
 def read_document(file: File, name: str, schema: type[T]) -> T:
-    return msgspec.json.decode(read_array(file, name, np.dtype(np.uint8)).data, type=schema)
+    text = read_array(file, name, np.dtype(np.uint8)).data
+    try:
+        return msgspec.json.decode(text, type=schema)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise DamageError(error) from error

@@ -12,14 +12,14 @@ import numpy as np
 from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
 from mpitrace.model.events import MEMBER, MERGED_EVENT, MESSAGE, STRETCH, WAIT, Integers
-from mpitrace.model.metadata import Clock, Definitions, Process, Run
+from mpitrace.model.layout import ANALYSIS_VERSION
+from mpitrace.model.metadata import Clock, Definitions, Process, Row, Run
 from mpitrace.store import hdf5
 from mpitrace.store.chunks import CHUNK_ROWS, Packed, TableReader, TableWriter
+from mpitrace.store.damage import reading
 
 T = TypeVar("T")
 TableName = Literal["events", "messages", "collectives", "waits", "critical_path"]
-#: One row of a summary; None is a figure that the source lacks.
-Row = dict[str, Any]
 
 DTYPES: dict[TableName, np.dtype[Any]] = {
     "events": MERGED_EVENT,
@@ -28,6 +28,7 @@ DTYPES: dict[TableName, np.dtype[Any]] = {
     "waits": WAIT,
     "critical_path": STRETCH,
 }
+_ANALYSIS_DATASETS = ("summaries/", "waits", "offsets/waits", "critical_path")
 
 
 class MergedFile:
@@ -42,12 +43,15 @@ class MergedFile:
         #: Holds a file that was merged only to be read, and goes away with this object.
         self.scratch: TemporaryDirectory[str] | None = None
         self._file = file
+        #: Holds a new analysis of a file whose own is out of date.
+        self._reanalysed: Path | None = None
+        self._analysis_file = file
         self._offsets: dict[TableName, Integers] = {}
         self._tables: dict[TableName, TableReader] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker opens the file for itself."""
-        return _reopened, (self._absolute_path, self.run.fingerprint)
+        return _reopened, (self._absolute_path, self.run.fingerprint, self._reanalysed)
 
     @cached_property
     def run(self) -> Run:
@@ -70,7 +74,21 @@ class MergedFile:
     def summary(self, view: str) -> list[Row]:
         return self._document(f"summaries/{view}", list[Row])
 
-    def landmarks(self) -> Integers:
+    def has_summaries(self, views: Iterable[str]) -> bool:
+        """Whether all of these are stored, and as this release would compute them."""
+        names = ["summaries", "summaries/version", *(f"summaries/{view}" for view in views)]
+        with reading(self.path):
+            if not all(hdf5.has_dataset(self._analysis_file, name) for name in names):
+                return False
+        return self._document("summaries/version", int) >= ANALYSIS_VERSION
+
+    def use_analysis(self, path: Path) -> None:
+        """From now on, reads the summaries, waits and critical path from this other file."""
+        self._reanalysed, self._analysis_file = path, hdf5.opened(path)
+        self._offsets.clear()
+        self._tables.clear()
+
+    def sampled_starts(self) -> Integers:
         """The starts of a random sample of the events, in order."""
         return self._integers("landmarks")
 
@@ -81,12 +99,12 @@ class MergedFile:
         return self._offsets[table]
 
     def rows(self, table: TableName) -> int:
-        with hdf5.reading(self.path):
+        with reading(self.path):
             return self._reader(table).rows
 
     def frame(self, table: TableName, first: int, stop: int, *fields: str) -> Frame:
         """Some fields, or all, of these rows of the whole table."""
-        with hdf5.reading(self.path):
+        with reading(self.path):
             return self._reader(table).frame(first, stop, *fields)
 
     def events_at(self, rows: Integers, *fields: str) -> Frame:
@@ -104,21 +122,21 @@ class MergedFile:
         self._tables.clear()
         self._file.close()
 
+    def _file_of(self, dataset: str) -> hdf5.File:
+        return self._analysis_file if dataset.startswith(_ANALYSIS_DATASETS) else self._file
+
     def _reader(self, table: TableName) -> TableReader:
         if table not in self._tables:
-            dtype = DTYPES[table]
-            self._tables[table] = TableReader.of(
-                hdf5.checked_table(self._file, table, dtype), dtype
-            )
+            self._tables[table] = TableReader.open(self._file_of(table), table, DTYPES[table])
         return self._tables[table]
 
     def _integers(self, name: str) -> Integers:
-        with hdf5.reading(self.path):
-            return hdf5.read_array(self._file, name, np.dtype("<i8"))
+        with reading(self.path):
+            return hdf5.read_array(self._file_of(name), name, np.dtype("<i8"))
 
     def _document(self, name: str, schema: type[T]) -> T:
-        with hdf5.reading(self.path):
-            return hdf5.read_document(self._file, name, schema)
+        with reading(self.path):
+            return hdf5.read_document(self._file_of(name), name, schema)
 
 
 def open_merged(path: Path) -> MergedFile:
@@ -128,15 +146,17 @@ def open_merged(path: Path) -> MergedFile:
     return MergedFile(file, path)
 
 
-def _reopened(path: Path, fingerprint: str) -> MergedFile:
+def _reopened(path: Path, fingerprint: str, reanalysed: Path | None) -> MergedFile:
     merged = open_merged(path)
     if merged.run.fingerprint != fingerprint:
         raise MpitraceError(f"another merge replaced {path} while it was being read; try again")
+    if reanalysed:
+        merged.use_analysis(reanalysed)
     return merged
 
 
 class PackedBatch(NamedTuple):
-    """Consecutive rows of a table, and how many of them each of some processes has."""
+    """A batch that is ready to be written, and how many of its rows each of its processes has."""
 
     rows: Packed
     processes: range
@@ -144,12 +164,12 @@ class PackedBatch(NamedTuple):
 
 
 def write_table(
-    file: h5py.File, table: TableName, processes: int, parts: Iterable[PackedBatch]
+    file: h5py.File, table: TableName, processes: int, batches: Iterable[PackedBatch]
 ) -> None:
     """Writes the rows, and where each process's begin."""
     writer, counts = TableWriter(file, table, DTYPES[table]), np.zeros(processes + 1, "<i8")
-    for part in parts:
-        writer.append_packed(part.rows)
-        counts[part.processes.start + 1 : part.processes.stop + 1] += part.counts
+    for batch in batches:
+        writer.append_packed(batch.rows)
+        counts[batch.processes.start + 1 : batch.processes.stop + 1] += batch.counts
     writer.finish()
     hdf5.write_array(file, f"offsets/{table}", np.cumsum(counts))

@@ -7,15 +7,21 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from mpitrace.columns.frames import Frame
+from mpitrace.store.damage import DamageError
 
 Planes = NDArray[np.uint8]
 
+_INFLATE_ERROR: Any = isal_zlib.error  # Its stub declares an instance.
+
 
 def inflated(chunk: bytes, dtype: np.dtype[Any], rows: int) -> Planes:
-    inflater = isal_zlib.decompressobj()
-    planes = np.frombuffer(inflater.decompress(chunk, dtype.itemsize * rows + 1), np.uint8)
-    if not inflater.eof:
-        raise ValueError("a chunk is cut short")
+    inflater, size = isal_zlib.decompressobj(), dtype.itemsize * rows
+    try:
+        planes = np.frombuffer(inflater.decompress(chunk, size + 1), np.uint8)
+    except _INFLATE_ERROR as error:
+        raise DamageError(error) from error
+    if not inflater.eof or len(planes) != size:
+        raise DamageError("a chunk is cut short")
     return planes.reshape(dtype.itemsize, rows)
 
 
@@ -38,6 +44,7 @@ def bytes_of(rows: NDArray[Any]) -> Planes:
 
 
 def fill(zeros: NDArray[Any], planes: Planes, used: list[int], offset: int) -> None:
+    """Copies one column out of the planes. Those that `used` says are all 0 are skipped."""
     target = bytes_of(zeros)
     for byte in range(zeros.itemsize):
         if used[offset + byte]:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from mpitrace.columns.frames import Frame
@@ -17,7 +19,9 @@ from mpitrace.store.chunks import (
     TableReader,
     TableWriter,
     place_of_only_chunk,
+    read_only_chunk,
 )
+from mpitrace.store.damage import DamageError, reading
 from mpitrace.store.replacing import replacing
 
 
@@ -32,6 +36,8 @@ class RankEvents:
 
     path: Path
     rows: int
+    #: The columns as the file has them.
+    stored: np.dtype[Any]
     only_chunk: ChunkPlace | None
 
     def __call__(self) -> Iterator[Table]:
@@ -45,16 +51,17 @@ class RankEvents:
 
     @contextmanager
     def _reader(self) -> Iterator[TableReader]:
-        with hdf5.reading(self.path):
-            if self.only_chunk:
-                yield TableReader.at(self.path, self.only_chunk, self.rows, RECORDED_EVENT)
+        with reading(self.path):
+            if place := self.only_chunk:
+                planes = read_only_chunk(self.path, place, self.stored)
+                yield TableReader(
+                    self.rows, RECORDED_EVENT, self.stored, place.rows, lambda _: planes
+                )
                 return
             with closing(hdf5.opened(self.path)) as file:
-                events = TableReader.of(
-                    hdf5.checked_table(file, "events", RECORDED_EVENT), RECORDED_EVENT
-                )
+                events = TableReader.open(file, "events", RECORDED_EVENT)
                 if events.rows != self.rows:
-                    raise ValueError("it changed while it was read")
+                    raise DamageError("it changed while it was read")
                 yield events
 
 
@@ -70,8 +77,8 @@ def write_rank_file(recording: Recording, path: Path) -> None:
 
 def read_rank_file(file: hdf5.File, path: Path) -> Recording:
     """Reads the header now, and the events when they are asked for."""
-    with hdf5.reading(path):
+    with reading(path):
         header = hdf5.read_document(file, "header", Header)
-        table = hdf5.checked_table(file, "events", RECORDED_EVENT)
-        events = RankEvents(path, table.shape[0], place_of_only_chunk(table))
+        table, stored = hdf5.open_table(file, "events", RECORDED_EVENT)
+        events = RankEvents(path, table.shape[0], stored, place_of_only_chunk(table))
     return Recording(path, header.process, header.definitions, events)

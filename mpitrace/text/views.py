@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from mpitrace.errors import MpitraceError
-from mpitrace.model.metadata import Process, Run
-from mpitrace.store.merged_file import MergedFile, Row
+from mpitrace.model.metadata import Gpu, Process, Row, Run
 
 Unit = Literal[
     "text",
@@ -210,9 +209,8 @@ def why_none(run: Run, processes: list[Process]) -> str:
     return "nothing that mpitrace looks for costs 5% of the run"
 
 
-def gpu_labels(merged: MergedFile) -> list[str]:
+def gpu_labels(gpus: list[Gpu]) -> list[str]:
     """As "GPU 1", or "node7 GPU 1" among several hosts; renumbered where numbers repeat."""
-    gpus = merged.definitions.gpus
     by_host: dict[str | None, list[int]] = defaultdict(list)
     for index, gpu in enumerate(gpus):
         by_host[gpu.host].append(index)

@@ -14,7 +14,8 @@ from mpitrace.model.events import MESSAGE, Table
 from mpitrace.model.kinds import KINDS
 from mpitrace.parallel.progress import Step
 from mpitrace.parallel.workers import working
-from mpitrace.selection.rows import START_FIELDS, Scope, read_batch
+from mpitrace.selection.rows import START_FIELDS, read_batch
+from mpitrace.selection.selection import Selection
 from mpitrace.store.merged_file import TableName
 from mpitrace.store.replacing import replacing
 from mpitrace.writers.event_tables import Naming, no_events, with_launches
@@ -28,15 +29,15 @@ POOL_BATCHES = 16
 _SOURCES: tuple[TableName, ...] = "events", "messages"
 
 
-def write_csv(scope: Scope, directory: Path, workers: int | None = None) -> list[Path]:
-    naming = Naming(scope.merged)
+def write_csv(selection: Selection, directory: Path, workers: int | None = None) -> list[Path]:
+    naming = Naming(selection.merged)
     blanks = {name: naming.events(kind, no_events()) for kind, name in TABLES.items()}
     blanks["messages"] = naming.messages(Frame.empty(MESSAGE))
     paths = {name: directory / f"{name}.csv" for name in blanks}
     tasks = [
         (table, rows)
         for table in _SOURCES
-        for rows in scope.batches(table, BATCH_ROWS, from_start=False)
+        for rows in selection.batches(table, BATCH_ROWS, from_start=False)
     ]
     # No earlier table is replaced until all the new ones are closed.
     with ExitStack() as replacements, ExitStack() as stack:
@@ -45,19 +46,21 @@ def write_csv(scope: Scope, directory: Path, workers: int | None = None) -> list
         for name, blank in blanks.items():
             files[name].write(_lines([blank.dtype.names or ()]))
         pool = stack.enter_context(working(workers if len(tasks) >= POOL_BATCHES else 1, directory))
-        for texts in pool.map(Step.EXPORT, _format_batch, (scope, naming), tasks):
+        for texts in pool.map(Step.EXPORT, _format_batch, (selection, naming), tasks):
             for name, text in texts.items():
                 files[name].write(text)
     return list(paths.values())
 
 
-def _format_batch(shared: tuple[Scope, Naming], task: tuple[TableName, range]) -> dict[str, bytes]:
-    (scope, naming), (table, rows) = shared, task
-    batch = read_batch(scope.merged, table, rows)
-    inside = scope.holds(batch[START_FIELDS[table]])
+def _format_batch(
+    shared: tuple[Selection, Naming], task: tuple[TableName, range]
+) -> dict[str, bytes]:
+    (selection, naming), (table, rows) = shared, task
+    batch = read_batch(selection.merged, table, rows)
+    inside = selection.contains(batch[START_FIELDS[table]])
     if table == "messages":
         return {"messages": _format(naming.messages(batch.compress(inside)))}
-    events = with_launches(scope.merged, rows, batch, inside)
+    events = with_launches(selection.merged, rows, batch, inside)
     return {
         name: _format(naming.events(kind, events.compress(events["kind"] == kind)))
         for kind, name in TABLES.items()

@@ -12,31 +12,32 @@ from mpitrace.model.events import MERGED_EVENT, MESSAGE, Columns, Integers, Mask
 from mpitrace.model.kinds import is_gpu_work
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind
 from mpitrace.model.metadata import Shape
-from mpitrace.selection.rows import Scope, read_batch
+from mpitrace.selection.rows import read_batch
+from mpitrace.selection.selection import Selection
 from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.views import gpu_labels
 
 BATCH_ROWS = 1 << 16
 
 
-def event_table(scope: Scope, kind: Kind, in_stage: Mask | None) -> Table:
+def event_table(selection: Selection, kind: Kind, in_stage: Mask | None) -> Table:
     """The events of one kind, by rank and then by start; `in_stage` is by row of all events."""
-    merged, parts = scope.merged, [no_events()]
-    for rows in scope.batches("events", BATCH_ROWS, from_start=False):
+    merged, parts = selection.merged, [no_events()]
+    for rows in selection.batches("events", BATCH_ROWS, from_start=False):
         events = read_batch(merged, "events", rows)
-        wanted = (events["kind"] == kind) & scope.holds(events["start_ns"])
+        wanted = (events["kind"] == kind) & selection.contains(events["start_ns"])
         if in_stage is not None:
             wanted &= in_stage[rows.start : rows.stop]
         parts.append(with_launches(merged, rows, events, wanted))
     return Naming(merged).events(kind, Frame.joined(parts))
 
 
-def message_table(scope: Scope, in_stage: Mask | None) -> Table:
+def message_table(selection: Selection, in_stage: Mask | None) -> Table:
     """The matched messages, by sender and then by time."""
-    merged, parts = scope.merged, [Frame.empty(MESSAGE)]
-    for rows in scope.batches("messages", BATCH_ROWS, from_start=False):
+    merged, parts = selection.merged, [Frame.empty(MESSAGE)]
+    for rows in selection.batches("messages", BATCH_ROWS, from_start=False):
         messages = merged.frame("messages", rows.start, rows.stop)
-        wanted = scope.holds(messages["send_ns"])
+        wanted = selection.contains(messages["send_ns"])
         if in_stage is not None:
             wanted &= in_stage[merged.offsets("events")[messages["sender"]] + messages["send_row"]]
         parts.append(messages.compress(wanted))
@@ -120,7 +121,7 @@ class Naming:
 
     @cached_property
     def _tracks(self) -> Frame:
-        tracks, labels = self._merged.definitions.tracks, gpu_labels(self._merged)
+        tracks, labels = self._merged.definitions.tracks, gpu_labels(self._merged.definitions.gpus)
         return Frame(
             rank=self._ranks[_integers([track.process for track in tracks])],
             gpu=_objects([None if track.gpu is None else labels[track.gpu] for track in tracks]),

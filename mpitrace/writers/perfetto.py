@@ -20,7 +20,8 @@ from mpitrace.model.layout import ABSENT, Flag, Kind
 from mpitrace.model.metadata import Shape
 from mpitrace.parallel import progress
 from mpitrace.readers.kineto.reader import EXPORT_OPENING
-from mpitrace.selection.rows import Scope, read_batch
+from mpitrace.selection.rows import read_batch
+from mpitrace.selection.selection import Selection
 from mpitrace.store.replacing import replacing
 from mpitrace.text.views import gpu_labels
 from mpitrace.writers.placements import PLACEMENT, Placements
@@ -38,10 +39,10 @@ Record = dict[str, Any]
 Point = tuple[int, int, int]
 
 
-def write_perfetto(scope: Scope, path: Path) -> list[Path]:
+def write_perfetto(selection: Selection, path: Path) -> list[Path]:
     if path.is_dir():
         raise MpitraceError(f"{path} is a directory; name a file, as {path / 'run.json.gz'}")
-    encode, run = msgspec.json.Encoder().encode, scope.merged.run
+    encode, run = msgspec.json.Encoder().encode, selection.merged.run
     facts = {"start_unix_ns": str(run.start_unix_ns), "clocks": run.clock_text}
     opener = igzip.open if path.suffix == ".gz" else open
     with (
@@ -50,7 +51,7 @@ def write_perfetto(scope: Scope, path: Path) -> list[Path]:
         # Beside the output, since /tmp on a cluster is often small or held in memory.
         tempfile.TemporaryFile(dir=temporary.parent) as scratch,
     ):
-        records, separator = _Export(scope, Placements(scratch)).records(), b""
+        records, separator = _Export(selection, Placements(scratch)).records(), b""
         file.write(EXPORT_OPENING.encode() + b'"traceEvents":[\n')
         while batch := list(itertools.islice(records, BATCH_ROWS)):
             file.write(separator + b",\n".join(map(encode, batch)))
@@ -77,24 +78,24 @@ class _Export:
     does as its child. So each stream and thread gets as many lanes (`tid`s) as it needs.
     """
 
-    def __init__(self, scope: Scope, placed: Placements) -> None:
-        self._scope, self._merged, self._placed = scope, scope.merged, placed
-        self._definitions = scope.merged.definitions
+    def __init__(self, selection: Selection, placed: Placements) -> None:
+        self._selection, self._merged, self._placed = selection, selection.merged, placed
+        self._definitions = selection.merged.definitions
         self._shapes = [_shape_arguments(shape) for shape in self._definitions.shapes]
-        self._first_rows = scope.merged.offsets("events")
+        self._first_rows = selection.merged.offsets("events")
         #: By track, its lanes: each a tid, and the ends of its open slices.
         self._open: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
         self._last_call_lane: dict[int, int] = {}
         # Perfetto takes a tid that equals a pid for that process's main thread.
-        self._tids = itertools.count(len(scope.processes) + 1)
+        self._tids = itertools.count(len(selection.processes) + 1)
         self._flows = itertools.count(1)
         #: The rows of calls, and of the work that they launched, that still lack their flow.
         self._unlinked: Integers = np.empty((2, 0), np.int64)
 
     def records(self) -> Iterator[Record]:
         """A flow comes after its slices: at equal times, it finds only the slices before it."""
-        events = self._scope.batches("events", BATCH_ROWS, from_start=True)
-        messages = self._scope.batches("messages", BATCH_ROWS, from_start=True)
+        events = self._selection.batches("events", BATCH_ROWS, from_start=True)
+        messages = self._selection.batches("messages", BATCH_ROWS, from_start=True)
         batches = [*events, *messages]
         for at, rows in enumerate(progress.counted(progress.Step.EXPORT, batches, len(batches))):
             if at < len(events):
@@ -108,7 +109,7 @@ class _Export:
     def _slices(self, rows: range, events: Frame) -> Iterator[Record]:
         names, starts = self._definitions.names, events["start_ns"]
         last_ns = starts + np.maximum(events["duration_ns"] - 1, 0)
-        shown = self._scope.overlaps(starts, last_ns)
+        shown = self._selection.overlaps(starts, last_ns)
         shown &= is_activity(events) | is_mpi(events) | (events["kind"] == Kind.SAMPLE)
         fields = ["process", "kind", "name", "track", "start_ns", "duration_ns"]
         fields += ["bytes", "peer", "tag", "detail", "flags", "count"]
@@ -208,8 +209,8 @@ class _Export:
         yield {"ph": "f", "bp": "e", **flow, **end}
 
     def _names(self) -> Iterable[Record]:
-        merged, labels = self._merged, gpu_labels(self._merged)
-        for at in np.flatnonzero(self._scope.processes).tolist():
+        merged, labels = self._merged, gpu_labels(self._merged.definitions.gpus)
+        for at in np.flatnonzero(self._selection.processes).tolist():
             process = merged.processes[at]
             name = f"rank {process.rank}" + (" (child)" if process.role == "child" else "")
             name += f" on {process.host}" if process.host else ""

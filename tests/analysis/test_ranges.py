@@ -142,3 +142,14 @@ def test_selection_takes_numpys_numbers_floats_and_open_ends(tmp_path):
         part.timeline().save(tmp_path / "page.html")
     with pytest.raises(mpitrace.MpitraceError, match="two times"):
         trace.select(window_ns=5)
+
+
+def test_flops_beyond_an_int64_are_exact(tmp_path):
+    hour_ns, flops = 3600 * 10**9, 400 * 10**12 * 3600 + 1
+    ranks = [Rank(number, 8) for number in range(8)]
+    for rank in ranks:
+        rank.range("train", 0, hour_ns)
+        rank.range("step", 0, hour_ns, size=flops, flags=Flag.FLOPS)
+    for row in mpitrace.load(write_run(tmp_path, ranks)).summary("range"):
+        assert row["flops"] == 8 * flops > 2**63
+        assert row["flops_per_s"] == pytest.approx(8 * 400e12)

@@ -50,8 +50,13 @@ def wandering_clock(random):
     return read
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_truth_is_inside_the_bound_and_no_message_arrives_early(seed):
+@pytest.mark.parametrize(
+    ("seed", "repairs"), [*((it, None) for it in range(40)), *((it, it % 2) for it in range(12))]
+)
+def test_truth_is_inside_the_bound_and_no_message_arrives_early(seed, repairs, monkeypatch):
+    """With too few `repairs` to put all messages in order, the bound must still hold."""
+    if repairs is not None:
+        monkeypatch.setattr("mpitrace.merging.clocks.fit.MOST_REPAIRS", repairs)
     random = np.random.default_rng(seed)
     count, length = int(random.integers(2, 9)), int(10 ** random.uniform(7, 12))
     clocks = [wandering_clock(random) for _ in range(count)]
@@ -86,6 +91,8 @@ def test_truth_is_inside_the_bound_and_no_message_arrives_early(seed):
             np.abs(aligned + alignment.origin_ns - clocks[0](moments)).max() <= correction.bound_ns
         )
         assert (np.diff(aligned) > 0).all()
+    if repairs is not None:
+        return
     for (source, target), table in zip(links, tables, strict=True):
         sent = alignment.apply(source, table["before_ns"])
         assert (alignment.apply(target, table["after_ns"]) >= sent).all()

@@ -40,7 +40,7 @@ def cut_small(monkeypatch, rows):
     monkeypatch.setattr(batches, "BATCH_ROWS", rows)
     monkeypatch.setattr(slicing, "SLICE_ROWS", rows)
     monkeypatch.setattr(slicing, "LEAST_ROWS_PER_TRACK", 0)
-    monkeypatch.setattr(assembly, "EVENTS_PER_LANDMARK", 2)
+    monkeypatch.setattr(assembly, "EVENTS_PER_SAMPLED_START", 2)
     monkeypatch.setattr(partitioning, "MESSAGES_TOGETHER", 3)
     monkeypatch.setattr(partitioning, "MEMBERS_TOGETHER", 8)
 

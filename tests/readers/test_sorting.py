@@ -13,7 +13,7 @@ from mpitrace.readers.kineto import document as kineto_json
 @pytest.mark.parametrize("distinct_starts", [1, 30, 10**6])
 def test_spilled_events_come_back_in_a_stable_order(distinct_starts, monkeypatch):
     monkeypatch.setattr(sorting, "RUN_ROWS", 500)
-    monkeypatch.setattr(sorting, "INDEX_STEP", 16)
+    monkeypatch.setattr(sorting, "SEGMENT_ROWS", 16)
     random, events, sorter = np.random.default_rng(1), blank_events(5000), sorting.EventSorter()
     events["start_ns"] = random.integers(0, distinct_starts, len(events))
     events["duration_ns"], events["bytes"] = random.integers(0, 3, len(events)), range(len(events))
@@ -27,7 +27,7 @@ def test_spilled_events_come_back_in_a_stable_order(distinct_starts, monkeypatch
 def test_memory_does_not_grow_with_a_kineto_file(tmp_path, monkeypatch):
     monkeypatch.setattr(sorting, "RUN_ROWS", 2048)
     monkeypatch.setattr(scratch, "RESIDENT_ROWS", 0)
-    monkeypatch.setattr(sorting, "INDEX_STEP", 32)
+    monkeypatch.setattr(sorting, "SEGMENT_ROWS", 32)
     monkeypatch.setattr(kineto_json, "PART_CHARACTERS", 1 << 15)
     monkeypatch.setattr(formats, "HEAD_CHARACTERS", 100)
     peaks = []

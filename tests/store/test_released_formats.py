@@ -2,13 +2,23 @@
 
 In version1/, two real MPI ranks each, three times: copy 4,096 bytes to a SIMULATED GPU, run a
 kernel there for 2 ms (rank 0) or 32 ms (rank 1), exchange 64 bytes, and meet in a barrier.
+
+In version1-spools.tar.gz, two real MPI ranks each, three times: run a kernel on a SIMULATED GPU for
+2 ms, exchange 64 bytes, and meet in a barrier. Rank 0 then waits for a message with tag 5, and
+rank 1 is killed. It is an archive because a spool's age is the time of its launch.json.
 """
 
+import shutil
+import sys
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 
 import mpitrace
+from tests.running import mpitrace as command
+from tests.running import run, succeeded
 
 VERSION_1 = Path(__file__).with_name("version1")
 
@@ -27,3 +37,90 @@ def test_version_1_opens_whole(pattern, tmp_path):
     trace.timeline().save(tmp_path / "page.html")
     (exported,) = trace.export(tmp_path / "run.json", to="perfetto")
     assert exported.read_text().count('"stencil"') >= 6
+
+
+@pytest.fixture
+def spools(tmp_path):
+    (tmp_path / "spools").mkdir()
+    succeeded(run("tar", "-xf", f"{VERSION_1}-spools.tar.gz", "-C", tmp_path / "spools"))
+    return tmp_path / "spools"
+
+
+def test_spools_of_a_killed_job_open_whole(spools):
+    trace = mpitrace.load(spools)
+    assert (trace.run.ranks, trace.run.complete, trace.run.collectives) == (2, False, 3)
+    assert trace.messages["bytes"].tolist() == [64] * 6
+    assert trace.kernels["duration_ns"].tolist() == pytest.approx([2e6] * 6, rel=1e-3)
+    assert trace.mpi_calls["name"][~trace.mpi_calls["finished"]].tolist() == ["MPI_Recv"]
+    assert "(from rank 1, tag 5)" in command("status", spools).stdout
+
+
+def rewritten(source, target, change):
+    """A copy of an HDF5 file in which `change` has been applied to its events."""
+    shutil.copy(source, target)
+    with h5py.File(target, "r+") as file:
+        events = change(file.pop("events")[:])
+        file.create_dataset("events", data=events, shuffle=True, compression="gzip")
+
+
+def only_columns(events, names):
+    table = np.zeros(len(events), [(it, events.dtype.fields.get(it, ["u1"])[0]) for it in names])
+    for name in set(names) & set(events.dtype.names):
+        table[name] = events[name]
+    return table
+
+
+@pytest.mark.parametrize("pattern", ["rank*.h5", "merged.h5"])
+def test_columns_are_read_by_name(pattern, tmp_path):
+    def change(events):
+        return only_columns(
+            events, ["new", *(it for it in events.dtype.names[::-1] if it != "count")]
+        )
+
+    for path in VERSION_1.glob(pattern):
+        rewritten(path, tmp_path / path.name, change)
+    changed, original = (mpitrace.load(*it.glob(pattern)) for it in (tmp_path, VERSION_1))
+    np.testing.assert_equal(changed.mpi_calls.tolist(), original.mpi_calls.tolist())
+    assert changed.summary("kernel") == original.summary("kernel")
+
+
+def test_table_without_its_times_is_damaged(tmp_path):
+    rewritten(
+        VERSION_1 / "merged.h5", tmp_path / "m.h5", lambda it: only_columns(it, it.dtype.names[1:])
+    )
+    with pytest.raises(mpitrace.MpitraceError, match="'events' has the wrong columns"):
+        mpitrace.load(tmp_path / "m.h5").kernels  # noqa: B018
+
+
+def test_missing_summary_is_computed_again_and_the_file_is_left_alone(tmp_path):
+    expected = mpitrace.merge(*VERSION_1.glob("rank*.h5"), output=tmp_path).summary("wait")
+    with h5py.File(tmp_path / "merged.h5", "r+") as file:
+        del file["summaries/wait"]
+    before, trace = (tmp_path / "merged.h5").read_bytes(), mpitrace.load(tmp_path / "merged.h5")
+    trace.timeline().save(tmp_path / "page.html")
+    assert trace.summary("wait") == expected != []
+    assert (tmp_path / "merged.h5").read_bytes() == before
+
+
+def test_summary_of_an_older_analysis_is_not_shown(tmp_path):
+    shutil.copy(VERSION_1 / "merged.h5", tmp_path)
+    with h5py.File(tmp_path / "merged.h5", "r+") as file:
+        del file["summaries/kernel"]
+        file["summaries/kernel"] = np.frombuffer(b"[]", np.uint8)
+    assert mpitrace.load(tmp_path / "merged.h5").summary("kernel")[0]["count"] == 6
+
+
+def test_release_with_one_more_column_opens_them_all(spools, tmp_path):
+    shutil.copytree(Path(mpitrace.__file__).parent, tmp_path / "mpitrace")
+    with (tmp_path / "mpitrace/model/layout.py").open("a") as layout:
+        layout.write('ADDED_FIELDS += (("energy", "i2"),)\n')
+    program = """if True:
+        import sys, mpitrace
+        trace = mpitrace.load(*sys.argv[1:])
+        trace.timeline().save("page.html")
+        print(len(trace.kernels), *set(trace._merged.frame("events", 0, 999)["energy"].tolist()))
+    """
+    for paths in ([spools], [VERSION_1 / "merged.h5"], VERSION_1.glob("rank*.h5")):
+        assert (
+            succeeded(run(sys.executable, "-c", program, *paths, cwd=tmp_path)).stdout == "6 -1\n"
+        )

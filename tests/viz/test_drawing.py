@@ -4,8 +4,7 @@ import numpy as np
 
 import mpitrace
 from mpitrace.parallel.workers import working
-from mpitrace.selection.choice import EVERYTHING
-from mpitrace.selection.rows import Scope
+from mpitrace.selection.selection import Selection
 from mpitrace.viz.overview.overlap import Instants
 from mpitrace.viz.pipeline import draw
 from mpitrace.viz.redaction import Verbatim
@@ -28,7 +27,7 @@ def test_beyond_the_size_limit_only_bins_are_packed(long_run, monkeypatch):
     """All of it would take over 6 MB."""
     monkeypatch.setattr(parts, "TASK_ROWS", 20_000)
     with working(1) as workers:
-        _, drawn = draw(Scope(long_run._merged, EVERYTHING), Verbatim(), 1_500_000, workers)
+        _, drawn = draw(Selection(long_run._merged), Verbatim(), 1_500_000, workers)
     assert 1_500_000 < sum(block.size for block in drawn.locations) < 3_000_000
     for table in ("waits", "path"):
         exact_ns, binned_ns = (

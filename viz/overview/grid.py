@@ -6,7 +6,7 @@ import numpy as np
 
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT
-from mpitrace.selection.rows import Scope
+from mpitrace.selection.selection import Selection
 from mpitrace.viz.overview.levels import base_bins_for, finest_bins
 from mpitrace.viz.overview.strips import Period
 
@@ -34,16 +34,16 @@ class Grid:
     gpu_of_track: Integers
 
     @classmethod
-    def choose(cls, scope: Scope, max_bytes: int) -> "Grid":
-        merged, tracks = scope.merged, scope.merged.definitions.tracks
+    def choose(cls, selection: Selection, max_bytes: int) -> "Grid":
+        merged, tracks = selection.merged, selection.merged.definitions.tracks
         gpus = np.array([ABSENT if it.gpu is None else it.gpu for it in tracks], np.int64)
         owners = np.array([it.process for it in tracks], np.int64)
-        shown, processes = scope.processes[owners], len(scope.processes)
-        base = base_bins_for(max(int(scope.processes.sum()), int(shown.sum()) // USUAL_TRACKS))
+        shown, processes = selection.processes[owners], len(selection.processes)
+        base = base_bins_for(max(int(selection.processes.sum()), int(shown.sum()) // USUAL_TRACKS))
 
         track_counts = np.maximum(np.bincount(owners, minlength=processes), 1)
-        window_share = scope.span_ns / max(merged.run.duration_ns, 1)
-        events = np.diff(merged.offsets("events")) * scope.processes * window_share
+        window_share = selection.span_ns / max(merged.run.duration_ns, 1)
+        events = np.diff(merged.offsets("events")) * selection.processes * window_share
         wanted = np.minimum(events / EVENTS_PER_BIN, MAX_PROCESS_BINS)
         wanted *= min(max_bytes / LIMIT_BYTES_PER_BIN / max(wanted.sum(), 1), 1)
         bins = [finest_bins(base, most) for most in (wanted // track_counts).tolist()]
@@ -51,5 +51,5 @@ class Grid:
         users = np.unique((gpus * processes + owners)[shown & (gpus != ABSENT)])
         shared = np.flatnonzero(np.bincount(users // processes) > 1)
         shared_bins = finest_bins(base, min(max(bins), MAX_SHARED_BINS // max(len(shared), 1)))
-        period = Period(scope.start_ns, scope.end_ns)
+        period = Period(selection.start_ns, selection.end_ns)
         return cls(period, base, bins, shared, shared_bins, gpus)

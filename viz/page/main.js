@@ -21,7 +21,7 @@ import { bindSelection } from "./panels/selection-panel.js";
 import { bindSide } from "./panels/side.js";
 import { bindSummary } from "./panels/summary-panel.js";
 import { fromFragment, Settings, toFragment } from "./state.js";
-import { Timeline } from "./timeline.js";
+import { TimelineView } from "./timeline.js";
 
 /** Browsers limit how often a page may rewrite its URL. */
 const FRAGMENT_DELAY_MS = 150;
@@ -89,7 +89,7 @@ async function open() {
   showHeader(trace, index.left_out);
   bindSide(settings);
 
-  const timeline = new Timeline(
+  const timeline = new TimelineView(
     trace,
     store,
     new Overview(trace, store, unpackColumns(base)),

@@ -22,7 +22,7 @@ import { around, confined, panned, zoomed } from "./draw/viewport.js";
 const REST_MS = 90;
 
 /** Dispatches "drawn" after each frame, and "selection" once an event and its links are known. */
-export class Timeline extends EventTarget {
+export class TimelineView extends EventTarget {
   canvas = byId("lanes", HTMLCanvasElement);
   /** @type {{event: TraceEvent, links: Link[]} | null} */
   selection = null;

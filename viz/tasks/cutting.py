@@ -11,7 +11,8 @@ import numpy as np
 
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import MERGED_EVENT
-from mpitrace.selection.rows import START_FIELDS, Scope, cut, first_and_last_process, read_batch
+from mpitrace.selection.rows import START_FIELDS, cut, first_and_last_process, read_batch
+from mpitrace.selection.selection import Selection
 from mpitrace.store.merged_file import TableName
 from mpitrace.viz.payload.blocks import Cutoff
 
@@ -47,30 +48,30 @@ class DrawTask(NamedTuple):
     rows: range
 
 
-def rows_in_scope(scope: Scope) -> list[DrawTask]:
-    runs = [(table, rows) for table in START_FIELDS for rows in scope.row_runs(table)]
-    runs.append(("critical_path", range(scope.merged.rows("critical_path"))))
+def selected_rows(selection: Selection) -> list[DrawTask]:
+    runs = [(table, rows) for table in START_FIELDS for rows in selection.row_runs(table)]
+    runs.append(("critical_path", range(selection.merged.rows("critical_path"))))
     return [DrawTask(table, rows) for table, rows in runs if rows]
 
 
-def is_worth_a_pool(scope: Scope) -> bool:
+def is_worth_a_pool(selection: Selection) -> bool:
     """Whether the work outweighs starting one."""
-    rows = sum(len(rows) for _, rows in rows_in_scope(scope))
-    return rows + PROCESS_ROWS * int(scope.processes.sum()) > POOL_ROWS
+    rows = sum(len(rows) for _, rows in selected_rows(selection))
+    return rows + PROCESS_ROWS * int(selection.processes.sum()) > POOL_ROWS
 
 
-def cut_into_tasks(scope: Scope) -> list[DrawTask]:
+def cut_into_tasks(selection: Selection) -> list[DrawTask]:
     """Events come first: theirs are the longest tasks, and the others fill the gaps."""
     tasks: list[DrawTask] = []
-    offsets = scope.merged.offsets("events")
+    offsets = selection.merged.offsets("events")
     work = (offsets + PROCESS_ROWS * np.arange(len(offsets))) // TASK_ROWS
-    for run in scope.process_runs():
+    for run in selection.process_runs():
         # A process that crosses a multiple of a task's size ends its task.
         crossing = np.flatnonzero(np.diff(work[run.start : run.stop])) + run.start + 1
         firsts = [run.start, *crossing.tolist()]
         for processes in map(range, firsts, [*firsts[1:], run.stop]):
-            tasks.append(DrawTask("events", scope.rows_of("events", processes)))
-    for table, rows in rows_in_scope(scope):
+            tasks.append(DrawTask("events", selection.rows_of("events", processes)))
+    for table, rows in selected_rows(selection):
         if table != "events":
             tasks += [DrawTask(table, it) for it in cut(rows, TASK_ROWS)]
     return tasks
@@ -80,33 +81,33 @@ def cut_into_tasks(scope: Scope) -> list[DrawTask]:
 Batches = Iterator[tuple[Frame, bool]]
 
 
-def read_batches(task: DrawTask, scope: Scope, cutoff: Cutoff) -> Batches:
+def read_batches(task: DrawTask, selection: Selection, cutoff: Cutoff) -> Batches:
     """The rows that overlap the window."""
     table, rows = task
     if table == "critical_path":
         for some in cut(rows, BATCH_ROWS):
-            path = scope.merged.frame(table, some.start, some.stop)
-            if len(path := path.compress(scope.overlaps(path["start_ns"], path["end_ns"]))):
+            path = selection.merged.frame(table, some.start, some.stop)
+            if len(path := path.compress(selection.overlaps(path["start_ns"], path["end_ns"]))):
                 yield path, cutoff.keeps(0, int(path["start_ns"][0]))
         return
 
-    offsets = scope.merged.offsets(table)
+    offsets = selection.merged.offsets(table)
     last_process = last_start_ns = -1
     for some in cut(rows, BATCH_ROWS):
         low, high = first_and_last_process(offsets, some)
         from_ns = last_start_ns if low == high == last_process else 0
         is_exact = cutoff.keeps(low, from_ns)
         fields = _OVERVIEW_FIELDS.get(table, ()) + _EXACT_FIELDS[table] * is_exact
-        if not fields or from_ns >= scope.before_ns:
+        if not fields or from_ns >= selection.before_ns:
             continue
-        batch = read_batch(scope.merged, table, some, *fields)
+        batch = read_batch(selection.merged, table, some, *fields)
         last_process, last_start_ns = high, int(batch[START_FIELDS[table]][-1])
         if table == "events" and is_exact:
             firsts = offsets[low] if low == high else offsets.take(batch["process"])
             batch["row"] = np.arange(some.start, some.stop) - firsts
-        if scope.is_window:
+        if selection.is_window:
             starts = batch[START_FIELDS[table]]
             ends = starts + batch["duration_ns"] if table == "events" else batch[_END_FIELDS[table]]
-            batch = batch.compress(scope.overlaps(starts, ends))
+            batch = batch.compress(selection.overlaps(starts, ends))
         if len(batch):
             yield batch, is_exact

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mpitrace.selection.rows import Scope
+from mpitrace.selection.selection import Selection
 from mpitrace.viz.detail import overlays
 from mpitrace.viz.detail.counters import Counters, Series
 from mpitrace.viz.detail.exact import Block, Detail
@@ -33,8 +33,8 @@ class Drawn:
     elements: dict[str, bytes] = field(default_factory=dict)
 
     @classmethod
-    def blank(cls, scope: Scope, grid: Grid) -> "Drawn":
-        return cls(Lanes(grid.base_bins), Traffic(len(scope.processes)))
+    def blank(cls, selection: Selection, grid: Grid) -> "Drawn":
+        return cls(Lanes(grid.base_bins), Traffic(len(selection.processes)))
 
     def extend(self, later: "Drawn") -> None:
         self.lanes.extend(later.lanes)
@@ -49,16 +49,16 @@ class Drawn:
             self.index.setdefault(table, []).extend(entries)
 
 
-def draw_task(scope: Scope, grid: Grid, blocks: BlockWriter, task: DrawTask) -> Drawn:
-    detail, drawn = Detail(blocks), Drawn.blank(scope, grid)
+def draw_task(selection: Selection, grid: Grid, blocks: BlockWriter, task: DrawTask) -> Drawn:
+    detail, drawn = Detail(blocks), Drawn.blank(selection, grid)
     drawn.locations, drawn.index, drawn.columns = blocks.locations, detail.index, detail.columns
-    batches = read_batches(task, scope, blocks.cutoff)
+    batches = read_batches(task, selection, blocks.cutoff)
     if task.table == "events":
         _draw_events(batches, grid, blocks, detail, drawn)
     elif task.table == "waits":
-        _draw_waits(batches, scope, grid, detail)
+        _draw_waits(batches, selection, grid, detail)
     elif task.table == "critical_path":
-        _draw_path(batches, scope, grid, detail)
+        _draw_path(batches, selection, grid, detail)
     elif task.table == "collectives":
         for members, _ in batches:
             detail.add_members(members)
@@ -92,9 +92,9 @@ def _draw_events(
     drawn.counters = counters.series
 
 
-def _draw_waits(batches: Batches, scope: Scope, grid: Grid, detail: Detail) -> None:
+def _draw_waits(batches: Batches, selection: Selection, grid: Grid, detail: Detail) -> None:
     binned = overlays.BinnedWaits(grid.period, detail)
-    has_many = np.diff(scope.merged.offsets("waits")) > overlays.BINS
+    has_many = np.diff(selection.merged.offsets("waits")) > overlays.BINS
     for waits, is_exact in batches:
         if is_exact:
             overlays.add_waits(waits, detail)
@@ -103,11 +103,11 @@ def _draw_waits(batches: Batches, scope: Scope, grid: Grid, detail: Detail) -> N
     binned.finish_before(len(has_many))
 
 
-def _draw_path(batches: Batches, scope: Scope, grid: Grid, detail: Detail) -> None:
+def _draw_path(batches: Batches, selection: Selection, grid: Grid, detail: Detail) -> None:
     binned = overlays.BinnedPath(grid.period)
     for path, is_exact in batches:
         if is_exact:
             overlays.add_path(path, detail)
         binned.add(path)
-    if scope.merged.rows("critical_path") > overlays.BINS:
+    if selection.merged.rows("critical_path") > overlays.BINS:
         binned.finish(detail)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpitrace.selection.rows import Scope
+from mpitrace.selection.selection import Selection
 from mpitrace.viz.detail.exact import BINNED_TABLES
 from mpitrace.viz.overview.grid import Grid
 from mpitrace.viz.payload.blocks import INDEX_BYTES, BlockWriter, Cutoff
-from mpitrace.viz.tasks.cutting import DrawTask, rows_in_scope
+from mpitrace.viz.tasks.cutting import DrawTask, selected_rows
 from mpitrace.viz.tasks.drawing import draw_task
 
 #: With less room than this per process, a page keeps whole ranks and not the start of every rank.
@@ -27,12 +27,12 @@ ROWS_PER_SAMPLE = 1 << 15
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-def foresee_cutoff(scope: Scope, grid: Grid, max_bytes: int) -> Cutoff:
+def foresee_cutoff(selection: Selection, grid: Grid, max_bytes: int) -> Cutoff:
     """Packs a few rows from all over the tables; each sample stands for as many as the others."""
-    processes = int(scope.processes.sum())
+    processes = int(selection.processes.sum())
     is_roomy = processes == 1 or max_bytes >= processes * MIN_BYTES_PER_PROCESS
     cutoff = Cutoff("time" if is_roomy else "process")
-    runs = rows_in_scope(scope)
+    runs = selected_rows(selection)
     edges = np.cumsum([0, *(len(rows) for _, rows in runs)])
     total_rows = int(edges[-1])
     excess = total_rows * AMPLE_ROW_BYTES / max(max_bytes, 1)
@@ -50,7 +50,7 @@ def foresee_cutoff(scope: Scope, grid: Grid, max_bytes: int) -> Cutoff:
         table, rows = runs[at]
         sample = rows[place - int(edges[at]) :][:SAMPLE_ROWS]
         blocks = BlockWriter(io.BytesIO(), cutoff)
-        index = draw_task(scope, coarse, blocks, DrawTask(table, sample)).index
+        index = draw_task(selection, coarse, blocks, DrawTask(table, sample)).index
         ids = {it.id for name in index if name not in BINNED_TABLES for it in index[name]}
         share = total_rows / count / len(sample)
         costs += [

@@ -15,8 +15,8 @@ from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.survey import Survey
 from mpitrace.analysis.tables.sharing import GpuSharing
 from mpitrace.columns.frames import Frame
-from mpitrace.model.metadata import Process
-from mpitrace.store.merged_file import MergedFile, Row
+from mpitrace.model.metadata import Process, Row
+from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.units import counted
 
 MOST_MISSING_RANKS = 100_000
@@ -49,11 +49,11 @@ def findings_tables(results: Results, survey: Survey) -> dict[str, list[Row]]:
     for finding in findings:
         if finding["kind"] in ABOUT_WAITING:
             finding["advice"] += _crowding(results.merged.processes)
-    if not results.ranks.all():
+    if not results.run_index.selected_ranks.all():
         # What concerns some ranks is what they cause, and what they wait for.
         ranks, waited_ns = (
-            set(results.run_index.ranks[results.ranks].tolist()),
-            waiting.longest_wait_ns(results.ranks),
+            set(results.run_index.ranks[results.run_index.selected_ranks].tolist()),
+            waiting.longest_wait_ns(results.run_index.selected_ranks),
         )
         findings = [
             finding

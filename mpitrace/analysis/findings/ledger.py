@@ -11,7 +11,7 @@ from mpitrace.analysis.slices.labels import Label, label_of
 from mpitrace.analysis.slices.results import Results
 from mpitrace.columns.grouping import positions_by, sums
 from mpitrace.model.events import Integers, Mask
-from mpitrace.store.merged_file import Row
+from mpitrace.model.metadata import Row
 from mpitrace.text.units import format_ns
 
 LEAST_SHARE = 0.05
@@ -34,7 +34,7 @@ class Ledger:
         self.window_ns = results.total(WINDOW, "window_ns")
         self._settled_ns = results.total(WINDOW, "settled_ns")
         self._open = np.ones(len(self.moments), np.bool_)
-        self._whole = "the selected time" if results.is_selection else "the run"
+        self._whole = "the selected time" if not results.run_index.selects_everything else "the run"
         if max(self.window_ns, 1) < 0.98 * results.selected_ns:
             self._whole += ", start-up aside"
 

@@ -1,4 +1,4 @@
-"""Small tables that each slice contributes to, and how the slices' parts are combined."""
+"""Aggregates: small tables that each slice computes partially, and that are then reduced."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from mpitrace.columns.frames import Frame
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT
 
-#: What a figure by pairs of ranks may grow to.
+#: The most rows of an aggregate by pairs of ranks.
 MOST_ROWS = 1 << 17
 
 
@@ -24,7 +24,7 @@ class Aggregate:
     least: tuple[str, ...] = ()
     #: Keeps the one row in which this field is greatest instead.
     best: str | None = None
-    #: A key and a weight: beyond MOST_ROWS, the lightest rows lose that key.
+    #: A key and a weight: beyond MOST_ROWS, the lightest rows are pooled with that key ABSENT.
     lump: tuple[str, str] | None = None
 
     def folded(self, rows: Frame) -> Frame:

@@ -1,4 +1,4 @@
-"""Files what messages and collectives may have held up under the slice in which it could go on."""
+"""Assigns each dependency to the time slice in which the waiting call could continue."""
 
 import numpy as np
 
@@ -21,11 +21,11 @@ DEPENDENCY = np.dtype(
 
 
 def partition_messages(
-    merged: MergedFile, run_index: RunIndex, edges: Edges, spill: SpillFile, span: Batch
+    merged: MergedFile, run_index: RunIndex, edges: Edges, spill: SpillFile, batch: Batch
 ) -> Partitioned:
     fields = "sender", "send_ns", "send_track", "send_done_row", "bytes", "posted_ns"
     others = "posted_track", "receiver", "receive_ns", "receive_track", "receive_done_row"
-    messages = merged.frame("messages", span.first, span.stop, *fields, *others)
+    messages = merged.frame("messages", batch.first, batch.stop, *fields, *others)
     offsets, slices_of = run_index.offsets, edges.slices_of
     # A receive that was posted after the send can have waited only in a probe before it.
     probing = run_index.named(Does.POLL | Does.PROBE).any()
@@ -56,10 +56,10 @@ def partition_messages(
 
 
 def partition_members(
-    merged: MergedFile, run_index: RunIndex, edges: Edges, spill: SpillFile, span: Batch
+    merged: MergedFile, run_index: RunIndex, edges: Edges, spill: SpillFile, batch: Batch
 ) -> Partitioned:
     fields = "process", "done_row", "enter_ns", "leave_ns", "awaited_ns", "awaited_track"
-    members = merged.frame("collectives", span.first, span.stop, *fields)
+    members = merged.frame("collectives", batch.first, batch.stop, *fields)
     members = members.compress(
         (members["awaited_ns"] > members["enter_ns"]) & (members["done_row"] != ABSENT)
     )

@@ -38,6 +38,6 @@ class Edges(NamedTuple):
     def partition(
         self, spill: SpillFile, rows: Frame, starts: Integers, ends: Integers
     ) -> Partitioned:
-        """Files each row under every slice from its start to its end."""
+        """Writes each row to the partition of every slice from its start to its end."""
         places, slices = expanded(self.slices_of(starts), self.slices_of(ends))
         return spill.partition(rows, slices, places)

@@ -1,4 +1,4 @@
-"""The figures of all slices together, from which the tables and findings are written."""
+"""The aggregates of all slices together, from which the tables and findings are written."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from mpitrace.analysis.slices.aggregates import Aggregate, Aggregates, Partials
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns import intervals
-from mpitrace.model.events import Integers, Mask
+from mpitrace.model.events import Integers
 from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.views import gpu_labels
 
@@ -26,9 +26,11 @@ class Results:
     merged: MergedFile
     run_index: RunIndex
     aggregates: Aggregates
-    #: The selected ranks, by position in `RunIndex.ranks`.
-    ranks: Mask
-    is_selection: bool
+
+    @cached_property
+    def ranks(self) -> set[int]:
+        """The selected ones."""
+        return set(self.run_index.ranks[self.run_index.selected_ranks].tolist())
 
     @cached_property
     def selected_ns(self) -> int:
@@ -36,7 +38,7 @@ class Results:
 
     @cached_property
     def gpu_labels(self) -> list[str]:
-        return gpu_labels(self.merged)
+        return gpu_labels(self.merged.definitions.gpus)
 
     def total(self, aggregate: Aggregate, field: str) -> int:
         return int(self.aggregates[aggregate][field].sum())

@@ -9,7 +9,7 @@ from mpitrace.model.calls import Roles
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT
 from mpitrace.model.metadata import clock_domains
-from mpitrace.store.merged_file import MergedFile
+from mpitrace.selection.selection import Selection
 from mpitrace.text.units import format_ns
 
 #: What wall clocks may be off by, for clocks that have no bound.
@@ -17,7 +17,8 @@ UNBOUNDED_NS = 10_000_000
 
 
 class RunIndex:
-    def __init__(self, merged: MergedFile) -> None:
+    def __init__(self, selection: Selection) -> None:
+        merged = selection.merged
         tracks, processes = merged.definitions.tracks, merged.processes
         self.names, self.run_ns = merged.definitions.names, merged.run.duration_ns
         self.named = Roles(self.names)
@@ -35,6 +36,10 @@ class RunIndex:
         self.ranks, self.rank_of_process = np.unique(
             [process.rank or 0 for process in processes], return_inverse=True
         )
+        #: What is selected. Tasks cannot be sent the `Selection`, since its file is being written.
+        self.selected_ranks = np.bincount(self.rank_of_process, selection.processes) > 0
+        self.window_ns, self.stage = selection.window_ns, selection.stage
+        self.selects_everything = selection.is_everything
         self.start_of_process = np.array([process.start_ns for process in processes])
         #: By process: the thread of its first call or range, or -1. Slicing finds it.
         self.main_track = np.full(len(processes), ABSENT)

@@ -1,4 +1,4 @@
-"""What a selection covers of one slice."""
+"""Applies the selection to the events of one slice."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,8 @@ from mpitrace.errors import MpitraceError
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Flag, Kind
 from mpitrace.parallel.spill import SpilledRows
-from mpitrace.selection.choice import EVERYTHING, Selection
 
-#: The rows of selected events that last into a later slice, which cannot tell that they are.
+#: Events in the stage that last into a later slice, which does not see the range they began in.
 CARRIED = np.dtype([("row", "<i8")])
 
 
@@ -32,26 +31,18 @@ class SliceSelection:
     counted: Mask
 
 
-def chosen_ranks(run_index: RunIndex, selection: Selection) -> Mask:
-    if selection.ranks is None:
-        return np.ones(len(run_index.ranks), np.bool_)
-    return np.isin(run_index.ranks, list(selection.ranks))
-
-
-def select(
-    activity: Activity, selection: Selection, carried: SpilledRows | None = None
-) -> SliceSelection:
+def select(activity: Activity, carried: SpilledRows | None = None) -> SliceSelection:
     run_index = activity.run_index
-    ranks, times = chosen_ranks(run_index, selection), activity.bounds
-    if selection == EVERYTHING:
+    ranks, times = run_index.selected_ranks, activity.bounds
+    if run_index.selects_everything:
         return SliceSelection(ranks, times, np.ones(len(activity.kind), np.bool_), activity.owned)
     events = ranks[run_index.rank_of_track][activity.track]
-    if selection.window_ns is not None:
-        start_ns, end_ns = (min(max(ns, 0), run_index.run_ns + 1) for ns in selection.window_ns)
+    if run_index.window_ns is not None:
+        start_ns, end_ns = (min(max(ns, 0), run_index.run_ns + 1) for ns in run_index.window_ns)
         times = intervals.intersection(times, intervals.between(start_ns, end_ns))
         events &= (activity.start >= start_ns) & (activity.start < end_ns)
-    if selection.stage is not None:
-        number = run_index.number_of(selection.stage)
+    if run_index.stage is not None:
+        number = run_index.number_of(run_index.stage)
         stages = np.flatnonzero(activity.of_kind(Kind.RANGE) & (activity.name == number))
         spans = intervals.union(
             activity.spans(stages[ranks[activity.ranks_of(stages)]], run_index.process_of_track)
@@ -77,8 +68,8 @@ def measure_range_names(activity: Activity) -> Partials:
     return RANGE_NAMES.of(is_stage=activity.flags[rows] & Flag.STAGE != 0, name=activity.name[rows])
 
 
-def check_stage(run_index: RunIndex, stage: str | None, aggregates: Aggregates) -> None:
-    if stage is None:
+def check_stage(run_index: RunIndex, aggregates: Aggregates) -> None:
+    if (stage := run_index.stage) is None:
         return
     ranges = aggregates[RANGE_NAMES]
     if stage not in (run_index.names[it] for it in ranges["name"]):

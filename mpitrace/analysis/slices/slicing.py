@@ -59,7 +59,7 @@ class _Slicing(NamedTuple):
 class _SlicedBatch(NamedTuple):
     partitioned: Partitioned
     #: The first and the last event of each series.
-    rims: Frame
+    first_and_last: Frame
     #: The first call or range of each process.
     first_calls: Frame
     tracks_with_ranges: Integers
@@ -69,9 +69,9 @@ class _SlicedBatch(NamedTuple):
 def slice_trace(
     merged: MergedFile, run_index: RunIndex, workers: Workers, dependencies: bool = True
 ) -> Sliced:
-    rows, landmarks = int(run_index.offsets[-1]), merged.landmarks()
+    rows, sampled_starts = int(run_index.offsets[-1]), merged.sampled_starts()
     count = -(-rows // max(SLICE_ROWS, LEAST_ROWS_PER_TRACK * len(run_index.tracks)))
-    inner = landmarks[np.arange(1, count) * len(landmarks) // max(count, 1)]
+    inner = sampled_starts[np.arange(1, count) * len(sampled_starts) // max(count, 1)]
     edges = Edges(np.unique([0, *inner, run_index.run_ns + 1]))
     shared = _Slicing(
         merged, run_index, edges, workers.spill(SLICED_EVENT), workers.spill(DEPENDENCY)
@@ -92,8 +92,10 @@ def slice_trace(
     first_calls = Frame.joined([it.first_calls for it in batches])
     run_index.main_track[first_calls["process"][::-1]] = first_calls["track"][::-1]
     run_index.has_ranges[np.concatenate([it.tracks_with_ranges for it in batches])] = True
-    rims = Frame.joined([it.rims for it in batches])
-    bridges = edges.partition(shared.events, rims, *_reach_of_series(rims, 0, run_index.run_ns))
+    first_and_last = Frame.joined([it.first_and_last for it in batches])
+    bridges = edges.partition(
+        shared.events, first_and_last, *_reach_of_series(first_and_last, 0, run_index.run_ns)
+    )
     count = len(edges.times) - 1
     events = shared.events.gather([*(it.partitioned for it in batches), bridges], count)
     times = edges.times.tolist()
@@ -102,11 +104,11 @@ def slice_trace(
 
 
 def _slice_batch(shared: _Slicing, task: tuple[TableName, Batch]) -> _SlicedBatch | Partitioned:
-    table, span = task
+    table, batch = task
     if table == "events":
-        return _slice_events(shared, span)
-    file = partition_messages if table == "messages" else partition_members
-    return file(shared.merged, shared.run_index, shared.edges, shared.dependencies, span)
+        return _slice_events(shared, batch)
+    partition = partition_messages if table == "messages" else partition_members
+    return partition(shared.merged, shared.run_index, shared.edges, shared.dependencies, batch)
 
 
 _STORED_FIELDS = tuple(it for it in MERGED_EVENT.names or () if it not in ("peer", "tag"))
@@ -129,18 +131,18 @@ def _as_sliced(run_index: RunIndex, events: Frame, rows: Integers) -> Frame:
     return sliced
 
 
-def _slice_events(shared: _Slicing, span: Batch) -> _SlicedBatch:
+def _slice_events(shared: _Slicing, batch: Batch) -> _SlicedBatch:
     merged, run_index, edges = shared.merged, shared.run_index, shared.edges
-    stored = merged.frame("events", span.first, span.stop, *_STORED_FIELDS)
-    events = _as_sliced(run_index, stored, np.arange(span.first, span.stop))
+    stored = merged.frame("events", batch.first, batch.stop, *_STORED_FIELDS)
+    events = _as_sliced(run_index, stored, np.arange(batch.first, batch.stop))
     count, kinds = len(events), events["kind"]
     on_host = np.flatnonzero(is_call_or_range(events))
-    firsts = np.searchsorted(on_host, run_index.offsets[span.processes] - span.first)
+    firsts = np.searchsorted(on_host, run_index.offsets[batch.processes] - batch.first)
     tracks = events["track"][on_host[firsts[firsts < len(on_host)]]]
     first_calls = Frame(process=run_index.process_of_track[tracks], track=tracks)
 
     work = np.flatnonzero((events["link"] != ABSENT) & is_gpu_work(events))
-    calls = events["link"][work] - span.first
+    calls = events["link"][work] - batch.first
     if len(outside := np.flatnonzero((calls < 0) | (calls >= count))):
         rows, places = np.unique(events["link"][work[outside]], return_inverse=True)
         fetched = _as_sliced(run_index, merged.events_at(rows, *_STORED_FIELDS), rows)
@@ -159,12 +161,14 @@ def _slice_events(shared: _Slicing, span: Batch) -> _SlicedBatch:
     starts[rows], ends[rows] = np.minimum(starts[rows], earliest), np.maximum(ends[rows], latest)
     ends[rows] += HANDOVER_NS * (series["kind"] == int(Kind.RANGE))
     ids, total = group_ids(_series_of(series))
-    rims = np.union1d(rows[a_row_of_each(ids, total)], rows[::-1][a_row_of_each(ids[::-1], total)])
+    first_and_last = np.union1d(
+        rows[a_row_of_each(ids, total)], rows[::-1][a_row_of_each(ids[::-1], total)]
+    )
     partitioned = edges.partition(shared.events, events, starts, ends)
     ranging = np.flatnonzero(np.bincount(stored["track"][kinds == int(Kind.RANGE)]))
     return _SlicedBatch(
         partitioned,
-        events.take(rims),
+        events.take(first_and_last),
         first_calls,
         ranging,
         int(events["start_ns"][0]) if count else 0,

@@ -14,7 +14,7 @@ from mpitrace.columns.grouping import sums
 from mpitrace.columns.intervals import covered_by, intersection, overlap_ns, union, without
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import Kind
-from mpitrace.store.merged_file import Row
+from mpitrace.model.metadata import Row
 
 #: `first_ns` and `last_ns` count from the slice's start, in selected time only.
 GPUS = Aggregate("GPUs", ("gpu",), most=("last_ns",), least=("first_ns",))
@@ -32,10 +32,10 @@ def measure_gpus(activity: Activity, sharing: GpuSharing, selected: SliceSelecti
             activity.lanes(spans[0]), count, spans[1] - spans[0] if lengths is None else lengths
         )
 
-    rims = _rims(activity, sharing.busy)
-    since_start = np.stack([np.zeros(rims.size, np.int64), activity.times(rims).ravel()])
+    extents = _lane_extents(activity, sharing.busy)
+    since_start = np.stack([np.zeros(extents.size, np.int64), activity.times(extents).ravel()])
     first_ns, last_ns = activity.start_ns + overlap_ns(since_start, selected.times).reshape(2, -1)
-    gpus = activity.lanes(rims[0])
+    gpus = activity.lanes(extents[0])
     partials = GPUS.of(
         gpu=gpus,
         busy_ns=by_lane(sharing.busy, run_index.gpus)[gpus],
@@ -71,7 +71,7 @@ def measure_gpus(activity: Activity, sharing: GpuSharing, selected: SliceSelecti
     return partials | measure_breakdown(activity, selected)
 
 
-def _rims(activity: Activity, spans: Integers) -> Integers:
+def _lane_extents(activity: Activity, spans: Integers) -> Integers:
     """For each lane of a set, its first start and its last end."""
     changes = np.diff(activity.lanes(spans[0]), prepend=-1) != 0
     return np.stack([spans[0, changes], spans[1, np.roll(changes, -1)]])
@@ -93,8 +93,8 @@ def measure_breakdown(activity: Activity, selected: SliceSelection) -> Partials:
         union(spans[:, chosen & part])
         for part in (is_kernel & ~activity.is_nccl, is_kernel & activity.is_nccl, chosen)
     )
-    rims = _rims(activity, everything)
-    ranks = activity.lanes(rims[0])
+    extents = _lane_extents(activity, everything)
+    ranks = activity.lanes(extents[0])
     sets = {
         "compute_ns": compute,
         "nccl_ns": nccl,
@@ -105,7 +105,10 @@ def measure_breakdown(activity: Activity, selected: SliceSelection) -> Partials:
         key: sums(activity.lanes(it[0]), count, it[1] - it[0])[ranks] for key, it in sets.items()
     }
     return BREAKDOWN.of(
-        rank=ranks, first_ns=activity.times(rims[0]), last_ns=activity.times(rims[1]), **lengths
+        rank=ranks,
+        first_ns=activity.times(extents[0]),
+        last_ns=activity.times(extents[1]),
+        **lengths,
     )
 
 

@@ -13,18 +13,21 @@ from mpitrace.columns.frames import Frame
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
-from mpitrace.model.metadata import records_devices, records_mpi
-from mpitrace.store.merged_file import Row
+from mpitrace.model.metadata import Row, records_devices, records_mpi
 
 #: What the ranges hold. Those that lie in several slices keep their `row` until all have spoken.
 RANGES = Aggregate("ranges", ("name", "rank", "row"), most=("last_ns",))
 STAGES = replace(RANGES, name="stages")
+#: A run's flops can exceed an int64, so they are summed in two halves: `flops` in this unit,
+#: and the rest in `flops_low`.
+_FLOPS_UNIT = 1 << 32
 _HELD = (
     "gpu_ns",
     "messages",
     "message_bytes",
     "reductions",
     "flops",
+    "flops_low",
     "htod_copies",
     "htod_bytes",
     "dtoh_copies",
@@ -81,14 +84,14 @@ def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Fr
         messages=np.diff(sent[1], axis=0)[0],
         message_bytes=held(sent, activity.bytes[sends].clip(min=0)),
         reductions=np.diff(inside(np.flatnonzero(reductions))[1], axis=0)[0],
-        # A range's own figure stands for those of the ranges inside it.
-        flops=np.where(
-            activity.flags[rows] & Flag.FLOPS != 0,
-            activity.bytes[rows] * owned,
-            held(inside(stating), _outermost(activity, stating) * activity.owned[stating]),
-        ),
         last_ns=np.zeros(len(rows), np.int64),
     )
+    # A range's own figure stands for those of the ranges inside it.
+    states = activity.flags[rows] & Flag.FLOPS != 0
+    own = np.divmod(activity.bytes[rows] * owned, _FLOPS_UNIT)
+    inner = np.divmod(_outermost(activity, stating) * activity.owned[stating], _FLOPS_UNIT)
+    for half, field in enumerate(("flops", "flops_low")):
+        each[field] = np.where(states, own[half], held(inside(stating), inner[half]))
     for direction in (Direction.HtoD, Direction.DtoH):
         copies = (activity.kind[work] == Kind.COPY) & (activity.variant[work] == direction)
         each[f"{direction.name.lower()}_copies"] = held(launches, copies)
@@ -96,7 +99,7 @@ def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Fr
             launches, copies * activity.bytes[work].clip(min=0)
         )
     crossing = each["row"] != ABSENT
-    if (timed := np.flatnonzero(((each["flops"] > 0) | crossing) & (each["gpu_ns"] > 0))).size:
+    if (timed := np.flatnonzero((_has_flops(each) | crossing) & (each["gpu_ns"] > 0))).size:
         ends = np.append(activity.end[work][launches[0]], 0)
         each["last_ns"][timed] = np.maximum.reduceat(ends, launches[1][:, timed].T.ravel())[::2]
     each["whole_ns"] = _whole_ns(each) * ~crossing
@@ -104,19 +107,23 @@ def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Fr
     return each
 
 
+def _has_flops(each: Frame) -> Mask:
+    return (each["flops"] > 0) | (each["flops_low"] > 0)
+
+
 def _whole_ns(each: Frame) -> Integers:
     """For a rate of flops: until the range and its GPU work have both ended."""
     until_ns = np.maximum.reduce(
         [each["last_ns"] - each["start_ns"], each["total_ns"], each["gpu_ns"]]
     )
-    return np.where((each["flops"] > 0) & (each["gpu_ns"] > 0), until_ns, each["total_ns"])
+    return np.where(_has_flops(each) & (each["gpu_ns"] > 0), until_ns, each["total_ns"])
 
 
-def range_rows(results: Results, aggregate: Aggregate) -> list[Row]:
+def range_rows(aggregate: Aggregate, results: Results) -> list[Row]:
     if aggregate not in results.aggregates:
         return []
     each, absent = Frame(**results.aggregates[aggregate].columns), _absent_keys(results)
-    ranks, count = results.run_index.ranks, int(results.ranks.sum())
+    ranks, count = results.run_index.ranks, int(results.run_index.selected_ranks.sum())
     each["whole_ns"] = np.where(each["row"] == ABSENT, each["whole_ns"], _whole_ns(each))
     by_rank = each.folded("name", "rank")
     # Rates are over all ranks, by the time of the slowest.
@@ -129,7 +136,8 @@ def range_rows(results: Results, aggregate: Aggregate) -> list[Row]:
     for total, row in across_ranks(spread, count):
         name = total["key"]
         row = {"name": None, **row} | held[name] | {"name": results.run_index.names[name]}
-        flops, messages, (whole_ns, gpu_ns) = row["flops"], row["messages"], slowest_ns[name]
+        flops = row["flops"] * _FLOPS_UNIT + row.pop("flops_low")
+        messages, (whole_ns, gpu_ns) = row["messages"], slowest_ns[name]
         row |= {
             "share": row["total_ns"] / max(count * results.selected_ns, 1),
             "run_share": row["total_ns"] / max(count * results.run_index.run_ns, 1),

@@ -10,12 +10,10 @@ from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.selecting import SliceSelection
 from mpitrace.analysis.tables.totals import FIGURES, TOTALS, across_ranks, measure_totals, of_kind
-from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_ids, rows_by_group
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT, Direction, Kind
-from mpitrace.model.metadata import Process, Shape, records_devices, records_mpi
-from mpitrace.store.merged_file import MergedFile, Row
+from mpitrace.model.metadata import Process, Row, Shape, records_devices, records_mpi
 from mpitrace.text.names import short_name
 
 CHARTED_KERNELS = 12
@@ -44,41 +42,51 @@ def measure_summary(activity: Activity, selected: SliceSelection) -> Partials:
     return measure_totals(activity, selected.counted) | shapes | by_mpi
 
 
-def summary_tables(results: Results) -> dict[str, list[Row]]:
-    merged, aggregates, ranks = (
-        results.merged,
-        results.aggregates,
-        set(results.run_index.ranks[results.ranks].tolist()),
+def kernel_rows(results: Results) -> list[Row]:
+    launches = np.stack([*results.aggregates[SHAPES].columns.values()])
+    shapes, names = (
+        _shape_figures(launches, results.merged.definitions.shapes),
+        results.run_index.names,
     )
-    names, totals = merged.definitions.names, aggregates[TOTALS]
-    shapes = _shape_figures(
-        np.stack([*aggregates[SHAPES].columns.values()]), merged.definitions.shapes
-    )
-    by_mpi = {(it["kind"], it["key"]): it["total_ns"] for it in aggregates[BY_MPI].rows()}
+    by_mpi = _launched_by_mpi_ns(results, Kind.KERNEL)
+    return [
+        {"name": names[key], **row, "short_name": short_name(names[key]), **shapes[key]}
+        | {"by_mpi_ns": by_mpi.get(key)}
+        for key, _, row in _totals_of(results, Kind.KERNEL)
+    ]
 
-    def rows(kind: Kind) -> list[tuple[int, Row, Row]]:
-        return [(it["key"], it, row) for it, row in across_ranks(of_kind(totals, kind), len(ranks))]
 
-    return {
-        "kernel": [
-            {"name": names[key], **row, "short_name": short_name(names[key]), **shapes[key]}
-            | {"by_mpi_ns": by_mpi.get((Kind.KERNEL, key))}
-            for key, _, row in rows(Kind.KERNEL)
-        ],
-        "copy": [
-            _copy_row(total, row) | {"by_mpi_ns": by_mpi.get((Kind.COPY, key))}
-            for key, total, row in rows(Kind.COPY)
-        ],
-        "mpi": [
-            {"name": names[key], **row, "bytes": _bytes_unless_all_unsized(total)}
-            | {"gpu_ns": by_mpi.get((Kind.MPI, key))}
-            for key, total, row in rows(Kind.MPI)
-        ],
-        "api": [{"name": names[key], **row} for key, _, row in rows(Kind.API)],
-        "rank": _rank_rows([it for it in merged.processes if it.rank in ranks], totals),
-        "clock": [row for row in _clock_rows(merged) if row["rank"] in ranks],
-        "kernel_by_rank": _kernel_by_rank_rows(totals, names),
-    }
+def copy_rows(results: Results) -> list[Row]:
+    by_mpi = _launched_by_mpi_ns(results, Kind.COPY)
+    return [
+        _copy_row(total, row) | {"by_mpi_ns": by_mpi.get(key)}
+        for key, total, row in _totals_of(results, Kind.COPY)
+    ]
+
+
+def mpi_rows(results: Results) -> list[Row]:
+    by_mpi = _launched_by_mpi_ns(results, Kind.MPI)
+    return [
+        {"name": results.run_index.names[key], **row, "bytes": _bytes_unless_all_unsized(total)}
+        | {"gpu_ns": by_mpi.get(key)}
+        for key, total, row in _totals_of(results, Kind.MPI)
+    ]
+
+
+def api_rows(results: Results) -> list[Row]:
+    names = results.run_index.names
+    return [{"name": names[key], **row} for key, _, row in _totals_of(results, Kind.API)]
+
+
+def _totals_of(results: Results, kind: Kind) -> list[tuple[int, Row, Row]]:
+    """Longest first: each key, its total, and its spread over the ranks."""
+    by_rank = of_kind(results.aggregates[TOTALS], kind)
+    return [(it["key"], it, row) for it, row in across_ranks(by_rank, len(results.ranks))]
+
+
+def _launched_by_mpi_ns(results: Results, kind: Kind) -> dict[int, int]:
+    rows = results.aggregates[BY_MPI].rows()
+    return {it["key"]: it["total_ns"] for it in rows if it["kind"] == kind}
 
 
 def _shape_figures(launches: Integers, shapes: list[Shape]) -> dict[int, Row]:
@@ -125,8 +133,10 @@ def _copy_row(total: Row, spread: Row) -> Row:
     }
 
 
-def _rank_rows(processes: list[Process], totals: Frame) -> list[Row]:
+def rank_rows(results: Results) -> list[Row]:
     """A rank's figures include those of its child processes."""
+    processes = [it for it in results.merged.processes if it.rank in results.ranks]
+    totals = results.aggregates[TOTALS]
     kinds = totals.only("rank", "kind", *FIGURES).folded("rank", "kind").rows()
     by_kind = {(it["rank"], it["kind"]): it for it in kinds}
     copies = of_kind(totals, Kind.COPY).rows()
@@ -159,7 +169,8 @@ def _rank_rows(processes: list[Process], totals: Frame) -> list[Row]:
     return rows
 
 
-def _clock_rows(merged: MergedFile) -> list[Row]:
+def clock_rows(results: Results) -> list[Row]:
+    merged = results.merged
     return [
         {
             "rank": process.rank,
@@ -173,11 +184,12 @@ def _clock_rows(merged: MergedFile) -> list[Row]:
             "gpu_shift_ns": clock.gpu_shift_ns,
         }
         for process, clock in zip(merged.processes, merged.clocks, strict=True)
-        if process.role == "rank"
+        if process.role == "rank" and process.rank in results.ranks
     ]
 
 
-def _kernel_by_rank_rows(totals: Frame, names: list[str]) -> list[Row]:
+def kernel_by_rank_rows(results: Results) -> list[Row]:
+    totals, names = results.aggregates[TOTALS], results.run_index.names
     by_rank = of_kind(totals, Kind.KERNEL).only("key", "rank", "total_ns")
     overall = by_rank.only("key", "total_ns").folded("key")
     longest = overall["key"][np.argsort(-overall["total_ns"], kind="stable")[:CHARTED_KERNELS]]

@@ -10,7 +10,7 @@ from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import a_row_of_each, group_ids, maxima, minima, sums
 from mpitrace.model.events import Mask
 from mpitrace.model.layout import ABSENT, Flag, Kind, Operation
-from mpitrace.store.merged_file import Row
+from mpitrace.model.metadata import Row
 
 FIGURES = ("count", "total_ns", "bytes", "unsized", "pageable_bytes")
 #: `key` is a copy's direction, and any other event's name. `unsized` counts events without bytes.

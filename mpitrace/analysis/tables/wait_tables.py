@@ -14,7 +14,7 @@ from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import a_row_of_each, group_ids, positions_by, sums
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT, Kind, Wait
-from mpitrace.store.merged_file import Row
+from mpitrace.model.metadata import Row
 
 #: Only so many waits of a slice, the longest, are followed to their roots.
 MOST_FOLLOWED = 5_000
@@ -154,7 +154,9 @@ def efficiency_rows(results: Results) -> list[Row]:
             {"working_ns": working_ns}
             | dict.fromkeys(("parallel", "load_balance", "communication"))
         ]
-    useful_ns = (working_ns - results.aggregates[IN_MPI]["working_ns"])[results.ranks]
+    useful_ns = (working_ns - results.aggregates[IN_MPI]["working_ns"])[
+        results.run_index.selected_ranks
+    ]
     mean_ns, most_ns = float(useful_ns.mean()), max(int(useful_ns.max()), 1)
     return [
         {

@@ -33,8 +33,8 @@ class Walk:
         earlier[(earlier < 0) | (self._tracks[earlier] != self._causes)] = ABSENT
         self._earlier = earlier
 
-    def exits(self) -> dict[int, int]:
-        """By the track that the path is on at the slice's end: that at its start, if another."""
+    def first_tracks(self) -> dict[int, int]:
+        """For each track on which the path may leave the slice, the track on which it entered."""
         lasts = np.flatnonzero(np.diff(self._tracks, append=-1))
         reached = np.where(self._earlier == ABSENT, np.arange(len(self._earlier)), self._earlier)
         while not (self._earlier[reached[lasts]] == ABSENT).all():

@@ -13,7 +13,7 @@ from mpitrace.parallel import progress
 from mpitrace.parallel.interrupts import safe_interrupts
 from mpitrace.parallel.pool import workers_kept
 from mpitrace.parallel.progress import Step
-from mpitrace.selection.choice import rank_set
+from mpitrace.selection.selection import rank_set
 from mpitrace.text import quantities
 from mpitrace.text.units import format_ranks
 from mpitrace.trace import Trace, load

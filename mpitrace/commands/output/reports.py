@@ -4,8 +4,7 @@ import shlex
 import sys
 
 from mpitrace.commands.output.terminal import WIDTH, cut, print_table, print_wrapped, printable
-from mpitrace.model.metadata import Run
-from mpitrace.store.merged_file import Row
+from mpitrace.model.metadata import Row, Run
 from mpitrace.text.units import counted, format_ns
 from mpitrace.text.views import VIEWS, View, why_none
 from mpitrace.trace import Trace

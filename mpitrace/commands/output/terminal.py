@@ -11,7 +11,7 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from mpitrace.store.merged_file import Row
+from mpitrace.model.metadata import Row
 from mpitrace.text.names import short_name
 from mpitrace.text.units import format_bytes, format_ns, format_runs, runs_of
 from mpitrace.text.views import VIEWS, Column, Unit, View

@@ -6,10 +6,10 @@ from mpitrace.merging.clocks.brackets import Brackets
 from mpitrace.merging.clocks.corrections import Correction, Domain
 from mpitrace.merging.clocks.envelope import MAX_DRIFT_CHANGE_PER_NS
 from mpitrace.merging.clocks.exits import SKEW_NS
-from mpitrace.model.events import Floats
+from mpitrace.model.events import Floats, Integers
 
 
-def judge(brackets: Brackets, domain: int, chosen: Floats) -> tuple[int, float]:
+def bound_and_drift(brackets: Brackets, domain: int, chosen: Floats) -> tuple[int, float]:
     """How far the chosen readings can be from the truth, at worst; and their overall drift."""
     errors = np.maximum(brackets.latest[domain] - chosen, chosen - brackets.earliest[domain])
     # Between two knots the truth can bend away from a straight line.
@@ -22,9 +22,14 @@ def judge(brackets: Brackets, domain: int, chosen: Floats) -> tuple[int, float]:
 
 
 def bound_pairs(
-    domains: list[Domain], brackets: Brackets, chosen: Floats, corrections: list[Correction]
+    domains: list[Domain],
+    brackets: Brackets,
+    chosen: Floats,
+    nudged_ns: Integers,
+    corrections: list[Correction],
 ) -> None:
-    """Neighbours that are far from the reference still know each other's clocks well."""
+    """Gives two clocks that exchange messages a bound of their own, where that is much tighter
+    than the sum of their bounds to the reference."""
     bend_ns = MAX_DRIFT_CHANGE_PER_NS / 8 * np.diff(brackets.knots).max() ** 2
     limits = {(a, b): most for a, later in brackets.network.later.items() for b, most in later}
     for a, b in limits:
@@ -38,6 +43,7 @@ def bound_pairs(
                 int(1.001 * (slack_ns + bend_ns))
                 + domains[a].resolution_ns
                 + domains[b].resolution_ns
+                + int(nudged_ns[a] + nudged_ns[b])
                 + 2
             )
             if 2 * bound_ns < sum(own):

@@ -8,7 +8,7 @@ from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import a_row_of_each, group_ids, group_order, maxima, minima
 from mpitrace.merging.clocks.envelope import may_be_tightest
 from mpitrace.merging.match.matching import Collectives, Messages
-from mpitrace.merging.match.operations import holds_everyone
+from mpitrace.merging.match.operations import needs_everyone
 from mpitrace.model.events import Integers, Mask, Table, joined
 from mpitrace.model.layout import ABSENT, Operation
 
@@ -95,7 +95,7 @@ def thinned(constraints: Table, most: int) -> Table:
 
 def _left_together(members: Frame) -> Mask:
     """Those that are known to have left, and only once all had entered."""
-    return members["certain"] & holds_everyone(members) & (members["done_row"] != ABSENT)
+    return members["certain"] & needs_everyone(members) & (members["done_row"] != ABSENT)
 
 
 def _posted_before_done(

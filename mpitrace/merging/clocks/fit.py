@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mpitrace.columns.grouping import group_ids, rows_by_group
-from mpitrace.merging.clocks.bounds import bound_pairs, judge
+from mpitrace.merging.clocks.bounds import bound_and_drift, bound_pairs
 from mpitrace.merging.clocks.brackets import Brackets, ContradictionError, Edge, Edges, Network
 from mpitrace.merging.clocks.corrections import Correction, Domain
 from mpitrace.merging.clocks.envelope import MAX_DRIFT, tightest
@@ -49,32 +49,41 @@ def fit(domains: list[Domain], constraints: Table, exits: Table | None = None) -
     better = better_readings(
         brackets, likely, readings if offsets is None else knots + offsets[:, None]
     )
-    if better is not None and _repair(better, rests := knots - better, domains, constraints):
-        readings, offsets, walls_fit = better, None, False
+    # Added to the rests so that the constraints also hold between the knots.
+    nudges = None if better is None else _repair(better, knots - better, domains, constraints)
+    if better is not None and nudges is not None:
+        readings, rests, offsets, walls_fit = better, knots - better, None, False
     elif offsets is None and contradictory:  # Bending a clock to fit would falsify its durations.
         readings = _straightened(knots, readings)
         rests = knots - readings
     elif offsets is None:
-        _repair(readings, rests := knots - readings, domains, constraints)
+        # If this fails, the merge counts the messages that still arrive before they were sent.
+        nudges = _repair(readings, rests := knots - readings, domains, constraints)
     else:
         readings, rests = knots + offsets[:, None], np.repeat(-offsets[:, None], len(knots), axis=1)
+    nudges = np.zeros_like(rests) if nudges is None else nudges
+    # Bounds are derived for the readings as chosen; the nudges move no time by more than this.
+    nudged_ns = np.ceil(np.abs(nudges).max(axis=1)).astype(np.int64)
 
     for number in {domain for pair in edges for domain in pair} - {0}:
         domain, kept = domains[number], slice(None if offsets is None else 1)
         if not walls_fit:
             base_ns = domains[0].start_ns - domain.start_ns
             corrections[number] = Correction(
-                base_ns, domain.start_ns, readings[number, kept], rests[number, kept]
+                base_ns,
+                domain.start_ns,
+                readings[number, kept],
+                (rests[number] + nudges[number])[kept],
             )
         if contradictory:
             corrections[number].reason = "their timestamps contradict the order of their messages"
         elif not brackets.proven[number]:
             corrections[number].reason = "their messages do not go both to and from the first rank"
         else:
-            bound_ns, drift = judge(brackets, number, knots - rests[number])
+            bound_ns, drift = bound_and_drift(brackets, number, knots - rests[number])
             corrections[number] = replace(
                 corrections[number],
-                bound_ns=bound_ns + domain.resolution_ns,
+                bound_ns=bound_ns + int(nudged_ns[number]) + domain.resolution_ns,
                 drift_ppm=round(drift * 1e6, 3) if offsets is None else 0.0,
                 reason=None,
             )
@@ -82,7 +91,7 @@ def fit(domains: list[Domain], constraints: Table, exits: Table | None = None) -
         likely_ns = round(it.doubt_ns + it.distance_ns(knots - rests[number]))
         if likely_ns < (corrections[number].bound_ns or 0):
             corrections[number].likely_ns = likely_ns
-    bound_pairs(domains, brackets, knots - rests, corrections)
+    bound_pairs(domains, brackets, knots - rests, nudged_ns, corrections)
     return corrections
 
 
@@ -151,8 +160,10 @@ def _straightened(knots: Floats, readings: Floats) -> Floats:
     return knots + offsets.mean(axis=1, keepdims=True) + drifts[:, None] * since
 
 
-def _repair(readings: Floats, rests: Floats, domains: list[Domain], constraints: Table) -> bool:
-    """Nudges the rests until the constraints also hold between the knots, and says if they do."""
+def _repair(
+    readings: Floats, rests: Floats, domains: list[Domain], constraints: Table
+) -> Floats | None:
+    """What to add to the rests so that every constraint holds; None if the search fails."""
     starts, knots = np.array([domain.start_ns for domain in domains]), readings.shape[1]
     sides = []
     for end in ("before", "after"):
@@ -162,7 +173,7 @@ def _repair(readings: Floats, rests: Floats, domains: list[Domain], constraints:
             places[rows] = np.interp(times[rows], readings[domain], np.arange(knots))
         left = np.minimum(places.astype(np.int64), knots - 2)
         sides.append(np.stack([times, constraints[end] * knots + left, places - left]))
-    flat, (before, after) = rests.reshape(-1), sides
+    flat, (before, after) = rests.flatten(), sides
 
     def corrected(side: Floats) -> Floats:
         left = side[1].astype(np.int64)
@@ -182,4 +193,5 @@ def _repair(readings: Floats, rests: Floats, domains: list[Domain], constraints:
         if attempt == 0:  # Only those that nearly broke can be broken by the nudging.
             near = early_ns > -20 * max(early_ns.max(), 50)
             before, after = before[:, near], after[:, near]
-    return bool((corrected(sides[0]) <= corrected(sides[1])).all())
+    holds = (corrected(sides[0]) <= corrected(sides[1])).all()
+    return flat.reshape(rests.shape) - rests if holds else None

@@ -10,8 +10,8 @@ from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT
 from mpitrace.parallel.spill import SpilledRows
 
-#: By communicator: the first turn at which its members called different collectives.
-Faults = dict[int, int]
+#: By communicator: the number of the first collective for which its members made different calls.
+Mismatches = dict[int, int]
 
 
 class Partition(NamedTuple):
@@ -57,10 +57,10 @@ def match_messages(partition: Partition, ranks: Integers) -> Messages:
     )
     of_send, of_receive = channels[: len(sends)], channels[len(sends) :]
     receive_counts = np.bincount(of_receive, minlength=count)
-    turns = ordinals(of_send, count)
-    met = np.flatnonzero(turns < receive_counts[of_send])
+    numbers = ordinals(of_send, count)
+    met = np.flatnonzero(numbers < receive_counts[of_send])
     first_receives = np.cumsum(receive_counts) - receive_counts
-    partners = group_order(of_receive, count)[first_receives[of_send[met]] + turns[met]]
+    partners = group_order(of_receive, count)[first_receives[of_send[met]] + numbers[met]]
     # A receive that never completed holds its place in the order, but no message is known to it.
     arrived = receives["done_row"][partners] != ABSENT
     met, partners = met[arrived], partners[arrived]
@@ -78,20 +78,20 @@ def _from_several_threads(channels: Integers, count: int, operations: Frame) -> 
     return several
 
 
-def match_collectives(partition: Partition, known: Faults) -> tuple[Collectives, Faults]:
+def match_collectives(partition: Partition, known: Mismatches) -> tuple[Collectives, Mismatches]:
     """Members call a communicator's collectives in one order, so their nth calls are one.
 
-    Calls from a known fault on are left out. Also gives the faults among the rest.
+    Calls from a known mismatch on are left out. Also returns the mismatches among the rest.
     """
     members = partition.members.read()
-    for communicator, turn in known.items():
+    for communicator, number in known.items():
         members = members.compress(
-            (members["communicator"] != communicator) | (members["turn"] < turn)
+            (members["communicator"] != communicator) | (members["number"] < number)
         )
-    ids, count = group_ids(members["communicator"], members["turn"])
+    ids, count = group_ids(members["communicator"], members["number"])
     differs = (maxima(ids, count, members["name"]) != minima(ids, count, members["name"]))[ids]
-    faulty = members.only("communicator", "turn").compress(differs)
-    firsts = faulty.folded("communicator", least=["turn"])
+    faulty = members.only("communicator", "number").compress(differs)
+    firsts = faulty.folded("communicator", least=["number"])
     return Collectives(members, ids, count), {
-        it["communicator"]: it["turn"] for it in firsts.rows()
+        it["communicator"]: it["number"] for it in firsts.rows()
     }

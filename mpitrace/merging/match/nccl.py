@@ -23,7 +23,7 @@ MAX_DRIFT, SLACK_NS = 100e-6, 20_000
 
 
 class Group(NamedTuple):
-    """The kernels of each process in one NCCL group. `turn` is a kernel's number, if known."""
+    """The kernels of each process in one NCCL group, with their sequence `number` if known."""
 
     communicator: int
     members: list[SpilledRows]
@@ -33,7 +33,7 @@ def nccl_kernels(
     merge_index: MergeIndex, kernels: Frame, calls: Frame
 ) -> Iterator[tuple[int, Frame]]:
     """One process's kernels by group. They come with `launch_ns` and `launch_track`."""
-    kernels["turn"] = kernels["tag"].astype(np.int64)
+    kernels["number"] = kernels["tag"].astype(np.int64)
     groups = merge_index.nccl_group_of_shape[kernels["communicator"]]
     unnamed = kernels["flags"] & Flag.NCCL == 0
     everyone = merge_index.named(Does.NEED_EVERY_RANK)[kernels["name"]]
@@ -49,7 +49,7 @@ def nccl_kernels(
     everyone = (call["variant"] == Operation.ALL_TO_ALL) & (call["bytes"] != 0)
     kernels["variant"][rows] = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
     kernels["bytes"][rows] = call["bytes"]
-    kernels["turn"][rows] = ordinals(*group_ids(collectives["detail"]))[at]
+    kernels["number"][rows] = ordinals(*group_ids(collectives["detail"]))[at]
     groups[rows] = merge_index.nccl_group_of_communicator[call["detail"]]
 
     chosen = kernels["variant"] >= Operation.BARRIER
@@ -77,18 +77,18 @@ def _launching_calls(kernels: Frame, calls: Frame) -> Integers:
 
 
 def pair_group(shared: tuple[SpillFile, int], group: Group) -> tuple[list[Partitioned], int]:
-    """Files the kernels that pass under so many partitions. Also gives how many turns they have."""
+    """Partitions the group's kernels if they pair up, and says how many collectives they form."""
     spill, partitions = shared
     # Kernels that only send and receive may belong to pairs, and spoil a sound pairing.
     for only_sure in (False, True):
-        numbered = all((it["turn"] != ABSENT).all() for it in _series(group, only_sure, True))
+        numbered = all((it["number"] != ABSENT).all() for it in _series(group, only_sure, True))
         series = _series(group, only_sure, numbered)
         first = next(series)
         if all((numbered or len(it) == len(first)) and _agree(first, it) for it in series):
             break
     else:
         return [], 0
-    partitioned, turns = [], 0
+    partitioned, numbers = [], 0
     for kernels in _series(group, only_sure, numbered):
         kernels["communicator"][:] = group.communicator
         # Sizes have been compared; that data moves is what counts from here on.
@@ -96,8 +96,8 @@ def pair_group(shared: tuple[SpillFile, int], group: Group) -> tuple[list[Partit
         partitioned.append(
             spill.partition(kernels, partition_of_members(kernels, len(group.members), partitions))
         )
-        turns = max(turns, int(kernels["turn"].max()) + 1)
-    return partitioned, turns
+        numbers = max(numbers, int(kernels["number"].max()) + 1)
+    return partitioned, numbers
 
 
 def _series(group: Group, only_sure: bool, numbered: bool) -> Iterator[Frame]:
@@ -107,12 +107,12 @@ def _series(group: Group, only_sure: bool, numbered: bool) -> Iterator[Frame]:
         if only_sure:
             kernels = kernels.compress(kernels["variant"] == Operation.ALL_TO_ALL)
         if not numbered:
-            kernels["turn"] = np.arange(len(kernels))
+            kernels["number"] = np.arange(len(kernels))
         yield kernels
 
 
 def _agree(first: Frame, other: Frame) -> bool:
-    partners = positions_of(first["turn"], other["turn"])
+    partners = positions_of(first["number"], other["number"])
     first, other = first.compress(partners != ABSENT), other.take(partners[partners != ABSENT])
     if not len(first):
         return False

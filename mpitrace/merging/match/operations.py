@@ -1,4 +1,4 @@
-"""Sends, receives and parts in collectives, each from its posting to its completion."""
+"""Sends, receives and members of collectives, each from its posting to its completion."""
 
 import numpy as np
 
@@ -15,9 +15,9 @@ _OPERATION = [
 ]
 SEND = np.dtype([*_OPERATION, ("tag", "<i4")])
 RECEIVE = np.dtype([*SEND.descr, ("done_ns", "<i8"), ("done_track", "<i4")])
-#: A part in a collective. `turn` counts the process's collectives on that communicator.
+#: One process's call of a collective. `number` counts its collectives on that communicator.
 MEMBER_OPERATION = np.dtype(
-    [*_OPERATION, ("done_ns", "<i8"), ("turn", "<i8"), ("name", "<i4"), ("variant", "u1")]
+    [*_OPERATION, ("done_ns", "<i8"), ("number", "<i8"), ("name", "<i4"), ("variant", "u1")]
 )
 
 #: What `complete` needs to know of a completion.
@@ -54,7 +54,7 @@ def complete(operations: Frame, posts: Integers, completions: Frame) -> Frame:
     return operations.compress(operations["flags"] & int(Flag.CANCELLED) == 0)
 
 
-def holds_everyone(members: Frame) -> Mask:
+def needs_everyone(members: Frame) -> Mask:
     """Whether nobody can leave before all have entered. An empty collective may return at once."""
     moves_data = (members["variant"] == int(Operation.ALL_TO_ALL)) & (members["bytes"] > 0)
     return moves_data | (members["variant"] == int(Operation.BARRIER))

@@ -5,6 +5,7 @@ collective on its communicator, so each can compute the partition alone. There a
 partitions as batches, which keeps each about the size of a batch.
 """
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +27,30 @@ class OperationSpills(NamedTuple):
     members: SpillFile
 
 
-class Turns:
-    """Counts operations by process, communicator, peer and tag, over the batches of one shard."""
+@dataclass
+class PartitionedOperations:
+    """One shard's."""
+
+    sends: list[Partitioned] = field(default_factory=list)
+    receives: list[Partitioned] = field(default_factory=list)
+    members: list[Partitioned] = field(default_factory=list)
+    #: These also count operations whose partner cannot be in the trace.
+    send_count: int = 0
+    receive_count: int = 0
+    #: By communicator, how many collectives were called.
+    collectives: dict[int, int] = field(default_factory=dict)
+
+
+class SequenceCounter:
+    """Numbers the operations of each process, communicator, peer and tag through a whole shard."""
 
     def __init__(self) -> None:
         # numpy sorts complex numbers by both parts in turn, which makes a key of 106 bits.
         self._keys, self._counts = np.empty(0, np.complex128), np.empty(0, np.int64)
 
-    def take(self, processes: Integers, communicators: Integers, *ends: Integers) -> Integers:
+    def next_numbers(
+        self, processes: Integers, communicators: Integers, *ends: Integers
+    ) -> Integers:
         ids, count = group_ids(processes, communicators, *ends)
         rows = a_row_of_each(ids, count)
         keys = communicators[rows] * 2.0**32 + 0j
@@ -55,26 +72,27 @@ class Partitioner:
 
     def __init__(self, merge_index: MergeIndex, spills: OperationSpills) -> None:
         self._merge_index, self._spills = merge_index, spills
-        self._sends, self._receives, self._members = Turns(), Turns(), Turns()
-        #: Communicators, for receives and for sends.
+        self._sends, self._receives, self._members = (
+            SequenceCounter(),
+            SequenceCounter(),
+            SequenceCounter(),
+        )
+        #: The communicators that have had an unresolved receive, and those with such a send.
         self._after_open_wildcard: tuple[set[int], set[int]] = (set(), set())
-        self.partitioned: tuple[list[Partitioned], ...] = ([], [], [])
-        self.sends = self.receives = 0
-        #: By communicator.
-        self.turns: dict[int, int] = {}
+        self.result = PartitionedOperations()
 
     def add(self, operations: Frame) -> None:
         variants = operations["variant"]
         sends, receives = (
             np.flatnonzero(variants == int(it)) for it in (Operation.SEND, Operation.RECEIVE)
         )
-        self.sends += len(sends)
-        self.receives += len(receives)
+        self.result.send_count += len(sends)
+        self.result.receive_count += len(receives)
         self._doubt_after_open_wildcards(operations, sends, sending=True)
         self._doubt_after_open_wildcards(operations, receives, sending=False)
-        self.partitioned[0].append(self._partition_ends(operations, sends, sending=True))
-        self.partitioned[1].append(self._partition_ends(operations, receives, sending=False))
-        self.partitioned[2].append(self._partition_members(operations))
+        self.result.sends.append(self._partition_ends(operations, sends, sending=True))
+        self.result.receives.append(self._partition_ends(operations, receives, sending=False))
+        self.result.members.append(self._partition_members(operations))
 
     def _partition_ends(self, operations: Frame, rows: Integers, sending: bool) -> Partitioned:
         merge_index = self._merge_index
@@ -82,10 +100,11 @@ class Partitioner:
         kept = present & (operations["communicator"][rows] != ABSENT)
         rows, peers = rows[kept], peers[kept]
         ends = operations.only("process", "communicator", "peer", "tag").take(rows)
-        turns = (self._sends if sending else self._receives).take(*ends.columns.values())
+        numbers = (self._sends if sending else self._receives).next_numbers(*ends.columns.values())
         sender = merge_index.process_of(merge_index.ranks)[0][ends["process"]] if sending else peers
         receiver = ends["peer"] if sending else merge_index.ranks[ends["process"]]
-        spread = turns // MESSAGES_TOGETHER + receiver + ends["tag"] * np.int64(7919)
+        # A sender's messages spread over its shard's partitions, by a hash of their channel.
+        spread = numbers // MESSAGES_TOGETHER + receiver + ends["tag"] * np.int64(7919)
         partitions = merge_index.first_batch[sender] + spread % merge_index.batch_count[sender]
         spill = self._spills.sends if sending else self._spills.receives
         return spill.partition(operations, partitions, rows)
@@ -94,9 +113,9 @@ class Partitioner:
         sizes = self._merge_index.size_of_communicator
         rows = np.flatnonzero(operations["variant"] >= int(Operation.BARRIER))
         members = operations.take(rows[sizes[operations["communicator"][rows]] > 1])
-        members["turn"] = self._members.take(members["process"], members["communicator"])
-        for it in members.only("communicator", "turn").best("turn", "communicator").rows():
-            self.turns[it["communicator"]] = it["turn"] + 1
+        members["number"] = self._members.next_numbers(members["process"], members["communicator"])
+        for it in members.only("communicator", "number").best("number", "communicator").rows():
+            self.result.collectives[it["communicator"]] = it["number"] + 1
         partitions = partition_of_members(
             members, sizes[members["communicator"]], len(self._merge_index.batches)
         )
@@ -110,7 +129,7 @@ class Partitioner:
         spoilt = self._after_open_wildcard[sending]
         is_open = operations["flags"][rows] & int(Flag.WILDCARD) != 0
         if not sending and is_open.any():
-            lacks = (operations[field][rows] == ABSENT for field in ("done_row", "peer", "tag"))
+            lacks = (operations[it][rows] == ABSENT for it in ("done_row", "peer", "tag"))
             is_open &= np.any(list(lacks), axis=0)
         if is_open.any() or spoilt:
             communicators = operations["communicator"][rows]
@@ -123,4 +142,4 @@ class Partitioner:
 
 def partition_of_members(members: Frame, sizes: Integers | int, partitions: int) -> Integers:
     together = np.maximum(MEMBERS_TOGETHER // sizes, 1)
-    return (members["communicator"] + members["turn"] // together) % partitions
+    return (members["communicator"] + members["number"] // together) % partitions

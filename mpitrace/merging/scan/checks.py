@@ -27,26 +27,28 @@ def fault_in_definitions(recording: Recording) -> str | None:
     return None
 
 
-def fault_in_events(events: Frame, numbers: Renumbering, start_ns: int, end_ns: int) -> str | None:
+def fault_in_events(
+    events: Frame, renumbering: Renumbering, start_ns: int, end_ns: int
+) -> str | None:
     """There is at least one event; the times are those of their process."""
     kinds, starts, durations = events["kind"], events["start_ns"], events["duration_ns"]
     details, is_kernel = events["detail"], kinds == int(Kind.KERNEL)
     if not is_known(events).all():
         return "an event has an unknown kind"
-    if events["name"].max() >= len(numbers.names) - 1:
+    if events["name"].max() >= len(renumbering.names) - 1:
         return "an event has no name"
     if (
-        events["track"].max() >= len(numbers.on_gpu)
-        or not numbers.on_gpu[events["track"][is_gpu_work(events)]].all()
+        events["track"].max() >= len(renumbering.on_gpu)
+        or not renumbering.on_gpu[events["track"][is_gpu_work(events)]].all()
     ):
         return "an event has no track"
     awaited = events["peer"][kinds == int(Kind.STREAM_WAIT)]
-    if ((awaited < 0) | (awaited >= len(numbers.on_gpu))).any():
+    if ((awaited < 0) | (awaited >= len(renumbering.on_gpu))).any():
         return "an event waits for an undefined stream"
     if (
         details.min() < ABSENT
-        or (is_kernel & (details >= len(numbers.shapes) - 1)).any()
-        or (~is_kernel & (details >= len(numbers.communicators) - 1)).any()
+        or (is_kernel & (details >= len(renumbering.shapes) - 1)).any()
+        or (~is_kernel & (details >= len(renumbering.communicators) - 1)).any()
     ):
         return "an event has an undefined detail"
     variants = events["variant"]

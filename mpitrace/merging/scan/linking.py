@@ -1,4 +1,4 @@
-"""The second pass over a shard: links its events, and files its operations for matching."""
+"""The second pass over a shard: links its events, and partitions its MPI operations."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from mpitrace.merging.clocks import gpu_clocks
 from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.match.nccl import nccl_kernels
 from mpitrace.merging.match.operations import OF_COMPLETIONS, as_operations, complete
-from mpitrace.merging.match.partitioning import OperationSpills, Partitioner
+from mpitrace.merging.match.partitioning import OperationSpills, PartitionedOperations, Partitioner
 from mpitrace.merging.scan.reading import CALL, COMPLETION, POST, is_operation
 from mpitrace.merging.scan.shard import Partners, Shard, SpilledBatch
 from mpitrace.model.calls import Does
@@ -18,7 +18,7 @@ from mpitrace.model.events import Integers
 from mpitrace.model.kinds import is_from_call, is_gpu_work
 from mpitrace.model.layout import ABSENT, Flag, Kind
 from mpitrace.model.metadata import Recording
-from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
+from mpitrace.parallel.spill import SpilledRows, SpillFile
 from mpitrace.readers.seekable import spilled
 
 #: `at` counts from a batch's first event.
@@ -27,34 +27,29 @@ LINK = np.dtype([("at", "<i4"), ("link", "<i8")])
 
 class Linking(NamedTuple):
     merge_index: MergeIndex
-    #: Those of merged.h5's events.
+    #: Where each process begins in merged.h5's events.
     offsets: Integers
     operations: OperationSpills
     links: SpillFile
 
 
-class Linked(NamedTuple):
+class LinkedShard(NamedTuple):
     #: By batch.
     links: list[SpilledRows]
-    #: Sends, receives and members.
-    partitioned: tuple[list[Partitioned], ...]
-    sends: int
-    receives: int
-    #: By communicator, how many collectives were called.
-    turns: dict[int, int]
-    #: Group, process and kernels.
+    operations: PartitionedOperations
+    #: For each NCCL group and process: their numbers, and the process's kernels in that group.
     nccl: list[tuple[int, int, SpilledRows]]
     #: Processes with GPU work that cannot have run when it is said to.
     off_clock: set[int]
 
 
-def link_shard(shared: Linking, batches: list[SpilledBatch]) -> Linked:
+def link_shard(shared: Linking, batches: list[SpilledBatch]) -> LinkedShard:
     merge_index, shard = shared.merge_index, Shard(shared.merge_index, shared.offsets, batches)
     partitioner, links, kernels, calls = Partitioner(merge_index, shared.operations), [], [], []
     off_clock: set[int] = set()
     for batch in range(len(shard)):
         loaded = shard.load(batch)
-        events, completions = loaded.events, loaded.by_role[COMPLETION]
+        events, completions = loaded.events, loaded.by_link_end[COMPLETION]
         work, launches = _launches(shard, batch)
         posts = shard.partners(batch, completions, POST, "row")
         rows = np.concatenate([launches.events["row"], posts.events["row"]]).clip(min=ABSENT)
@@ -69,15 +64,7 @@ def link_shard(shared: Linking, batches: list[SpilledBatch]) -> Linked:
         is_call = (events["flags"] & int(Flag.NCCL) != 0) & (events["kind"] != int(Kind.KERNEL))
         calls.append(events.compress(is_call))
     nccl = _spill_nccl(shared, Frame.joined(kernels), Frame.joined(calls))
-    return Linked(
-        links,
-        partitioner.partitioned,
-        partitioner.sends,
-        partitioner.receives,
-        partitioner.turns,
-        nccl,
-        off_clock,
-    )
+    return LinkedShard(links, partitioner.result, nccl, off_clock)
 
 
 def move_gpu_work(

@@ -21,11 +21,11 @@ from mpitrace.readers.spool.filters import touch_windows
 #: MPI calls outside the user's windows are `hidden`, once they have served to pair the others.
 READ_EVENT = np.dtype([*RECORDED_EVENT.descr, ("hidden", "?")])
 
-#: What an event can be to another with the same correlation.
-CALL, POST, COMPLETION = ROLES = range(3)
+#: The ends of a link: a device call, and the posting and the completion of an MPI operation.
+CALL, POST, COMPLETION = LINK_ENDS = range(3)
 
 
-class Source(NamedTuple):
+class RowsToRead(NamedTuple):
     """Some rows of one recording."""
 
     process: int
@@ -33,53 +33,55 @@ class Source(NamedTuple):
     events: Seekable
     first: int
     stop: int
-    numbers: Renumbering
+    renumbering: Renumbering
     start_ns: int
     end_ns: int
     windows: list[tuple[int, int]] | None
 
 
 class Facts(NamedTuple):
-    """About a source's events; the last two times are of those that are not hidden."""
+    """About one process's events in one batch."""
 
     process: int
+    #: The first start and the last.
     first_ns: int
     last_ns: int
-    shown: int
     kernels: int
     launch_calls: int
+    #: How many are not hidden, and the time that those cover.
+    shown: int
     start_ns: int
     end_ns: int
 
 
 class ReadBatch(NamedTuple):
     events: SpilledRows
-    #: By role: the lowest and the highest correlation.
+    #: By end of a link: the lowest and the highest correlation.
     correlations: Integers
     facts: list[Facts]
     #: By process.
     errors: dict[int, MpitraceError]
 
 
-def check_and_spill(shared: tuple[MergeIndex, SpillFile], sources: list[Source]) -> ReadBatch:
+def check_and_spill(shared: tuple[MergeIndex, SpillFile], tasks: list[RowsToRead]) -> ReadBatch:
     merge_index, spill = shared
     frames, facts, errors = [], [], {}
-    for source in sources:
+    for task in tasks:
         try:
-            frames.append(_checked_events(source))
-            facts.append(_facts_of(merge_index, source.process, frames[-1]))
+            frames.append(_checked_events(task))
+            facts.append(_facts_of(merge_index, task.process, frames[-1]))
         except MpitraceError as error:
-            errors[source.process] = error
+            errors[task.process] = error
     events = Frame.joined(frames or [Frame.empty(READ_EVENT)])
-    correlations = [events["correlation"][in_role(events, role)] for role in ROLES]
+    correlations = [events["correlation"][is_link_end(events, link_end)] for link_end in LINK_ENDS]
     ranges = np.array([(it.min(), it.max()) if len(it) else (0, -1) for it in correlations])
     return ReadBatch(spill.put(events), ranges, facts, errors)
 
 
-def in_role(events: Frame, role: int) -> Mask:
-    if role == CALL:
+def is_link_end(events: Frame, link_end: int) -> Mask:
+    if link_end == CALL:
         chosen = events["kind"] == int(Kind.API)
-    elif role == POST:
+    elif link_end == POST:
         chosen = is_operation(events)
     else:
         chosen = is_mpi(events) & (events["variant"] == int(Operation.COMPLETION))
@@ -93,14 +95,14 @@ def is_operation(events: Frame) -> Mask:
     return is_mpi(events) & posts & (variants != int(Operation.NONE))
 
 
-def _checked_events(source: Source) -> Frame:
-    events = source.events.frame(source.first, source.stop)
-    if fault := fault_in_events(events, source.numbers, source.start_ns, source.end_ns):
-        raise damaged(source.path, fault)
-    source.numbers.apply(events)
+def _checked_events(task: RowsToRead) -> Frame:
+    events = task.events.frame(task.first, task.stop)
+    if fault := fault_in_events(events, task.renumbering, task.start_ns, task.end_ns):
+        raise damaged(task.path, fault)
+    task.renumbering.apply(events)
     events["hidden"] = np.zeros(len(events), np.bool_)
-    if source.windows is not None:
-        events["hidden"] = is_mpi(events) & ~touch_windows(events, source.windows)
+    if task.windows is not None:
+        events["hidden"] = is_mpi(events) & ~touch_windows(events, task.windows)
     return events
 
 
@@ -112,8 +114,8 @@ def _facts_of(merge_index: MergeIndex, process: int, events: Frame) -> Facts:
         process,
         int(starts[0]),
         int(starts[-1]),
-        len(shown),
         int(np.count_nonzero(kinds == int(Kind.KERNEL))),
         int(np.count_nonzero(merge_index.named(Does.LAUNCH_KERNEL)[calls])),
+        len(shown),
         *((int(shown["start_ns"][0]), int(end_ns(shown).max())) if len(shown) else (0, 0)),
     )

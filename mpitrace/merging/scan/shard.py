@@ -9,14 +9,14 @@ import numpy as np
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import positions_by
 from mpitrace.merging.index import MergeIndex
-from mpitrace.merging.scan.reading import ROLES, in_role
+from mpitrace.merging.scan.reading import LINK_ENDS, is_link_end
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import Kind
 from mpitrace.parallel.spill import SpilledRows
 
 #: The row of an event that is hidden.
-GONE = -2
+HIDDEN = -2
 KEPT_BATCHES = 3
 
 
@@ -27,7 +27,7 @@ class SpilledBatch(NamedTuple):
     first_row: int
 
 
-class Loaded:
+class LoadedBatch:
     """A batch's events, each with its `process` and its `row` there."""
 
     def __init__(self, merge_index: MergeIndex, offsets: Integers, batch: SpilledBatch) -> None:
@@ -36,9 +36,9 @@ class Loaded:
         events["process"] = merge_index.process_of_track.astype(np.int32).take(events["track"])
         rows = np.cumsum(~events["hidden"])
         rows += (batch.first_row - 1 - offsets).take(events["process"])
-        rows[events["hidden"]] = GONE
+        rows[events["hidden"]] = HIDDEN
         events["row"] = rows
-        self.by_role = [np.flatnonzero(in_role(events, role)) for role in ROLES]
+        self.by_link_end = [np.flatnonzero(is_link_end(events, link_end)) for link_end in LINK_ENDS]
 
     @cached_property
     def device_syncs(self) -> Frame:
@@ -62,7 +62,7 @@ class Loaded:
 
 
 class Partners(NamedTuple):
-    #: Positions among the events that asked; and row for row, what they found.
+    #: Which of the rows have a partner; the partner of each; and the batches that held them.
     of: Integers
     events: Frame
     batches: list[int]
@@ -75,24 +75,26 @@ class Shard:
         """`offsets` are those of merged.h5's events."""
         self._merge_index, self._offsets, self._batches = merge_index, offsets, batches
         self._ranges = np.array([batch.correlations for batch in batches])
-        self._loaded: OrderedDict[int, Loaded] = OrderedDict()
+        self._loaded: OrderedDict[int, LoadedBatch] = OrderedDict()
 
     def __len__(self) -> int:
         return len(self._batches)
 
-    def load(self, batch: int) -> Loaded:
+    def load(self, batch: int) -> LoadedBatch:
         if batch not in self._loaded:
             if len(self._loaded) == KEPT_BATCHES:
                 self._loaded.popitem(last=False)
-            self._loaded[batch] = Loaded(self._merge_index, self._offsets, self._batches[batch])
+            self._loaded[batch] = LoadedBatch(
+                self._merge_index, self._offsets, self._batches[batch]
+            )
         self._loaded.move_to_end(batch)
         return self._loaded[batch]
 
-    def partners(self, batch: int, rows: Integers, role: int, *fields: str) -> Partners:
-        """Fields of the events in this role that share a correlation with some of a batch's."""
+    def partners(self, batch: int, rows: Integers, link_end: int, *fields: str) -> Partners:
+        """For some rows of a batch, finds the events of this end that have the same correlation."""
         own = self.load(batch).events
         keys = own.only("process", "correlation").take(rows)
-        open_, found, frames, used = (
+        unmatched, found, frames, used = (
             np.arange(len(rows)),
             [rows[:0]],
             [own.only(*fields).cut(0, 0)],
@@ -100,15 +102,15 @@ class Shard:
         )
         # The nearest first, since a partner is seldom far away.
         for other in np.argsort(np.abs(np.arange(len(self)) - batch), kind="stable").tolist():
-            if not len(open_):
+            if not len(unmatched):
                 break
-            low, high = self._ranges[other, role]
-            wanted = keys["correlation"][open_]
-            asking = open_[(wanted >= low) & (wanted <= high)]
+            low, high = self._ranges[other, link_end]
+            wanted = keys["correlation"][unmatched]
+            asking = unmatched[(wanted >= low) & (wanted <= high)]
             if not len(asking):
                 continue
             loaded, asked = self.load(other), keys.take(asking)
-            known, wanted = loaded.by_role[role], asked["correlation"]
+            known, wanted = loaded.by_link_end[link_end], asked["correlation"]
             theirs = loaded.events["correlation"][known]
             near = (theirs >= wanted.min()) & (theirs <= wanted.max())
             known, theirs = known[near], theirs[near]
@@ -118,5 +120,5 @@ class Shard:
             used.append(other)
             left = np.ones(len(rows), np.bool_)
             left[found[-1]] = False
-            open_ = open_[left[open_]]
+            unmatched = unmatched[left[unmatched]]
         return Partners(np.concatenate(found), Frame.joined(frames), used)

@@ -19,7 +19,7 @@ _COLLECTIVES = {
 
 
 @dataclass(slots=True)
-class Step:
+class CallOperation:
     """One operation of a call."""
 
     operation: Operation = Operation.NONE
@@ -32,22 +32,29 @@ class Step:
 
 
 def add_mpi_call(
-    builder: RecordingBuilder, name: str, track: int, start: int, end: int, steps: Sequence[Step]
+    builder: RecordingBuilder,
+    name: str,
+    track: int,
+    start: int,
+    end: int,
+    operations: Sequence[CallOperation],
 ) -> None:
-    for at, step in enumerate(steps if steps and end >= start else [Step()]):
+    for at, described in enumerate(
+        operations if operations and end >= start else [CallOperation()]
+    ):
         builder.add(
             Kind.MPI_PART if at else Kind.MPI,
             name,
             track,
             start,
             end - start,
-            size=step.size if 0 <= step.size < 1 << 62 else ABSENT,
-            correlation=step.request,
-            peer=step.peer if 0 <= step.peer < MAX_RANKS else ABSENT,
-            tag=step.tag if 0 <= step.tag < 1 << 31 else ABSENT,
-            detail=step.communicator,
-            flags=step.flags,
-            variant=step.operation,
+            size=described.size if 0 <= described.size < 1 << 62 else ABSENT,
+            correlation=described.request,
+            peer=described.peer if 0 <= described.peer < MAX_RANKS else ABSENT,
+            tag=described.tag if 0 <= described.tag < 1 << 31 else ABSENT,
+            detail=described.communicator,
+            flags=described.flags,
+            variant=described.operation,
         )
 
 

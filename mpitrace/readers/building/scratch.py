@@ -1,62 +1,50 @@
-"""Puts events aside in a temporary file."""
+"""Keeps a recording's events out of memory while its file is being read."""
 
-import os
+import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-import numpy as np
-
+from mpitrace.columns.frames import Frame
 from mpitrace.errors import no_scratch
 from mpitrace.model.events import RECORDED_EVENT, Table
+from mpitrace.parallel.spill import SpilledRows, SpillFile
 
 #: A batch of up to this many events stays in memory.
 RESIDENT_ROWS = 1 << 14
+#: All live recordings share one.
+_live: weakref.WeakSet[SpillFile] = weakref.WeakSet()
 
 
-class Scratch:
-    """One file for all live recordings, since a job can have more ranks than we may open files."""
-
-    _shared: Callable[[], "Scratch | None"] = staticmethod(lambda: None)
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="mpitrace-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    @classmethod
-    def holding(cls, events: Table) -> tuple["Scratch", int]:
-        """Appends the events, and tells where."""
-        try:
-            scratch = cls._shared() or cls()
-            cls._shared = weakref.ref(scratch)
-            offset = scratch._file.tell()
-            scratch._file.write(events.view(np.uint8).data)
-            scratch._file.flush()
-        except OSError as error:
-            raise no_scratch(error) from error
-        return scratch, offset
-
-    def read(self, offset: int, first: int, stop: int) -> Table:
-        events = np.empty(stop - first, RECORDED_EVENT)
-        os.preadv(
-            self._file.fileno(), [events.view(np.uint8).data], offset + first * events.itemsize
-        )
-        return events
+@contextmanager
+def temporary_spill() -> Iterator[SpillFile]:
+    """To write to inside the block. It is removed once nothing refers to it or to its rows."""
+    try:
+        if not (spill := next(iter(_live), None)):
+            _live.add(
+                spill := SpillFile(Path(tempfile.mkdtemp(prefix="mpitrace-")), RECORDED_EVENT)
+            )
+            weakref.finalize(spill, shutil.rmtree, spill.directory, ignore_errors=True)
+        yield spill
+    except OSError as error:
+        raise no_scratch(error) from error
 
 
 class KeptBatches:
     """A recording's `batches`: each call reads them anew."""
 
-    def __init__(self) -> None:
-        self._readers: list[Callable[[], Table]] = []
+    def __init__(self, batches: Iterable[Table | SpilledRows] = ()) -> None:
+        self._batches = list(batches)
 
     def add(self, events: Table) -> None:
         if len(events) <= RESIDENT_ROWS:
-            self._readers.append(lambda: events)
+            self._batches.append(events)
         else:
-            scratch, offset = Scratch.holding(events)
-            self._readers.append(partial(scratch.read, offset, 0, len(events)))
+            with temporary_spill() as spill:
+                self._batches.append(spill.put(Frame.viewing(events)))
 
     def __call__(self) -> Iterator[Table]:
-        return (read() for read in self._readers)
+        for batch in self._batches:
+            yield batch.read().table(RECORDED_EVENT) if isinstance(batch, SpilledRows) else batch

@@ -1,30 +1,35 @@
 """Sorts any number of events by start in bounded memory, through a temporary file."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from mpitrace.columns.frames import Frame
 from mpitrace.model.events import RECORDED_EVENT, Integers, Table, joined
-from mpitrace.readers.building.scratch import Scratch
+from mpitrace.parallel.spill import SpilledRows
+from mpitrace.readers.building.scratch import temporary_spill
 
 #: Events that are sorted at once.
 RUN_ROWS = 1 << 19
-#: One start in this many is remembered, to find a time in a run without reading it.
-INDEX_STEP = 256
+#: A sorted run is spilled in segments of this many, so that a time can be read without the rest.
+SEGMENT_ROWS = 1 << 10
 
 
-class _Run:
+class _SortedRun:
     def __init__(self, events: Table) -> None:
-        self.index: Integers = events["start_ns"][::INDEX_STEP].copy()
-        self._rows = len(events)
-        self._scratch, self._offset = Scratch.holding(events)
+        #: The first start of each segment.
+        self.index: Integers = events["start_ns"][::SEGMENT_ROWS].copy()
+        with temporary_spill() as spill:
+            written = spill.partition(Frame.viewing(events), np.arange(len(events)) // SEGMENT_ROWS)
+        self._rows = SpilledRows(spill, [written.file], written.segments)
 
     def starting(self, from_ns: int, before_ns: int) -> Table:
-        first, stop = (np.searchsorted(self.index, (from_ns, before_ns)) * INDEX_STEP).tolist()
-        events = self._scratch.read(self._offset, max(first - INDEX_STEP, 0), min(stop, self._rows))
-        first, stop = np.searchsorted(events["start_ns"], (from_ns, before_ns))
-        return events[first:stop]
+        first, stop = np.searchsorted(self.index, (from_ns, before_ns)).tolist()
+        near = replace(self._rows, segments=self._rows.segments[max(first - 1, 0) : stop]).read()
+        first, stop = np.searchsorted(near["start_ns"], (from_ns, before_ns))
+        return near.cut(first, stop).table(RECORDED_EVENT)
 
 
 class EventSorter:
@@ -33,13 +38,13 @@ class EventSorter:
     def __init__(self) -> None:
         self._held: list[Table] = []
         self._held_rows = 0
-        self._runs: list[_Run] = []
+        self._runs: list[_SortedRun] = []
 
     def add(self, events: Table) -> None:
         self._held.append(events)
         self._held_rows += len(events)
         if self._held_rows >= RUN_ROWS:
-            self._runs.append(_Run(_sorted(self._held)))
+            self._runs.append(_SortedRun(_sorted(self._held)))
             self._held_rows = 0
 
     def batches(self) -> Iterator[Table]:
@@ -48,12 +53,12 @@ class EventSorter:
             if not self._runs:
                 yield last
                 return
-            self._runs.append(_Run(last))
+            self._runs.append(_SortedRun(last))
         del last
         runs, self._runs = self._runs, []
         if runs:
             starts = np.sort(np.concatenate([run.index for run in runs]))
-            edges = np.unique(starts[:: max(RUN_ROWS // INDEX_STEP, 1)]).tolist()
+            edges = np.unique(starts[:: max(RUN_ROWS // SEGMENT_ROWS, 1)]).tolist()
             for from_ns, before_ns in pairwise([*edges, np.iinfo(np.int64).max]):
                 yield _sorted([run.starting(from_ns, before_ns) for run in runs])
 

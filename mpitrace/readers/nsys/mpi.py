@@ -12,7 +12,7 @@ from mpitrace.model.layout import ABSENT, Flag, Kind, Operation
 from mpitrace.model.metadata import MAX_RANKS
 from mpitrace.readers.building.builder import RecordingBuilder
 from mpitrace.readers.building.mpi_calls import (
-    Step,
+    CallOperation,
     add_mpi_call,
     collective_bytes,
     collective_operation,
@@ -82,8 +82,8 @@ class MpiCalls:
         self._duplicates: Counter[str] = Counter()
         self._requests = itertools.count()
         #: Several at once, since Open MPI gives one handle to all sends that finish at once.
-        self._pending: dict[int, deque[Step]] = defaultdict(deque)
-        self._persistent: dict[int, Step | None] = {}
+        self._pending: dict[int, deque[CallOperation]] = defaultdict(deque)
+        self._persistent: dict[int, CallOperation | None] = {}
 
     def add(self, name: str, track: int, rows: list[Row]) -> None:
         start, end = rows[0].start, max(row.end for row in rows)
@@ -92,8 +92,8 @@ class MpiCalls:
         if end == ABSENT:
             self._builder.add_unfinished(Kind.MPI, name, track, start)
             return
-        steps = [self._step(name, row, rows) for row in rows]
-        add_mpi_call(self._builder, name, track, start, end, [it for it in steps if it])
+        operations = [self._operation_of(name, row, rows) for row in rows]
+        add_mpi_call(self._builder, name, track, start, end, [it for it in operations if it])
 
     def _create(self, created: Creation) -> None:
         """MPI may give a freed communicator's handle to a new one."""
@@ -111,7 +111,7 @@ class MpiCalls:
             self.places[place]
         self._by_handle[created.handle] = place or Place(f"handle {created.handle}")
 
-    def _step(self, name: str, row: Row, rows: list[Row]) -> Step | None:
+    def _operation_of(self, name: str, row: Row, rows: list[Row]) -> CallOperation | None:
         if name.startswith("MPI_Start"):
             template = self._persistent.get(row.request)
             return template and self._post(replace(template), row.request)
@@ -119,43 +119,46 @@ class MpiCalls:
             return self._complete(row.request)
         if row.handle == ABSENT:
             return None
-        step = self._described(name, row, rows)
+        described = self._described(name, row, rows)
         if row.request in (ABSENT, 0):
-            return step
+            return described
         if name.endswith(("_init", "_init_c")):
             # Members set persistent collectives up in one order, but may start them in any.
-            is_collective = step.operation == Operation.COLLECTIVE
-            self._persistent[row.request] = None if is_collective else step
-            return step if is_collective else None
-        return self._post(step, row.request)
+            is_collective = described.operation == Operation.COLLECTIVE
+            self._persistent[row.request] = None if is_collective else described
+            return described if is_collective else None
+        return self._post(described, row.request)
 
-    def _described(self, name: str, row: Row, rows: list[Row]) -> Step:
+    def _described(self, name: str, row: Row, rows: list[Row]) -> CallOperation:
         place = self._by_handle.get(row.handle) or Place(f"handle {row.handle}")
         communicator = self.places[place]
         if operation := collective_operation(name):
             received = row.size if row.received == ABSENT else row.received
             size = collective_bytes(operation, row.size, received)
-            return Step(operation, communicator, row.root, size=size)
+            return CallOperation(operation, communicator, row.root, size=size)
         lower = name.lower()
         if "sendrecv" in lower:
             sends = row is rows[0] and (len(rows) > 1 or row.end == row.start)
             operation = Operation.SEND if sends else Operation.RECEIVE
         elif "send" in lower or "recv" in lower:
             operation = Operation.SEND if "send" in lower else Operation.RECEIVE
-        step = Step(operation, communicator, row.remote, row.tag, row.size)
+        described = CallOperation(operation, communicator, row.remote, row.tag, row.size)
         # A blocking receive has its true source, so without one it named MPI_PROC_NULL.
         if operation == Operation.RECEIVE and row.request > 0 and min(row.remote, row.tag) < 0:
-            step.flags = Flag.WILDCARD
+            described.flags = Flag.WILDCARD
         elif row.remote < 0:
-            step.operation = Operation.NONE
-        return step
+            described.operation = Operation.NONE
+        return described
 
-    def _post(self, step: Step, handle: int) -> Step:
-        step.request, step.flags = next(self._requests), step.flags | Flag.NONBLOCKING
-        self._pending[handle].append(step)
-        return step
+    def _post(self, described: CallOperation, handle: int) -> CallOperation:
+        described.request, described.flags = (
+            next(self._requests),
+            described.flags | Flag.NONBLOCKING,
+        )
+        self._pending[handle].append(described)
+        return described
 
-    def _complete(self, handle: int) -> Step | None:
+    def _complete(self, handle: int) -> CallOperation | None:
         if handle not in self._pending:
             return None
         posted = self._pending[handle].popleft()
@@ -164,4 +167,4 @@ class MpiCalls:
         # The file never says whose message a wildcard took, so it stays open.
         if posted.flags & Flag.WILDCARD or not posted.operation:
             return None
-        return Step(Operation.COMPLETION, request=posted.request)
+        return CallOperation(Operation.COMPLETION, request=posted.request)

@@ -7,7 +7,7 @@ from typing import Any
 from mpitrace.model.layout import ABSENT, Flag, Operation
 from mpitrace.readers.building.builder import RecordingBuilder
 from mpitrace.readers.building.mpi_calls import (
-    Step,
+    CallOperation,
     add_mpi_call,
     collective_bytes,
     collective_operation,
@@ -25,12 +25,12 @@ class MpiRecords:
     def __init__(self, archive: Archive, builder: RecordingBuilder, rank: int | None) -> None:
         self._archive, self._builder, self._rank = archive, builder, rank
         self._name = ""
-        self._steps: list[Step] = []
+        self._operations: list[CallOperation] = []
         self._communicators: dict[int, tuple[int, list[int]]] = {}
         self._numbers = itertools.count()
-        self._pending: dict[int, Step] = {}
-        self._probed: dict[int, Step] = {}
-        self._held: list[tuple[str, int, int, int, list[Step]]] = []
+        self._pending: dict[int, CallOperation] = {}
+        self._probed: dict[int, CallOperation] = {}
+        self._held: list[tuple[str, int, int, int, list[CallOperation]]] = []
         self.handlers: dict[str, Callable[..., None]] = {
             "MpiSend": lambda _, __, *it: self._message(Operation.SEND, *it),
             "MpiRecv": lambda _, __, *it: self._message(Operation.RECEIVE, *it),
@@ -49,15 +49,15 @@ class MpiRecords:
         }
 
     def enter(self, name: str) -> None:
-        self._name, self._steps = name, []
+        self._name, self._operations = name, []
 
     def leave(self, name: str, track: int, start: int, end: int) -> None:
-        steps = self._steps
+        operations = self._operations
         self.enter("")
-        if any(step.flags == UNRESOLVED for step in steps):
-            self._held.append((name, track, start, end, steps))
+        if any(described.flags == UNRESOLVED for described in operations):
+            self._held.append((name, track, start, end, operations))
         else:
-            add_mpi_call(self._builder, name, track, start, end, steps)
+            add_mpi_call(self._builder, name, track, start, end, operations)
 
     def finish(self) -> None:
         for call in self._held:
@@ -88,70 +88,81 @@ class MpiRecords:
     ) -> None:
         communicator, rank = self._place(comm, peer)
         if rank != ABSENT:  # Else it is MPI_PROC_NULL.
-            step = Step(operation, communicator, rank, tag, size)
-            self._steps.append(self._posted(step, request[0]) if request else step)
+            described = CallOperation(operation, communicator, rank, tag, size)
+            self._operations.append(self._posted(described, request[0]) if request else described)
 
-    def _posted(self, step: Step, request: int) -> Step:
-        step.request, step.flags = next(self._numbers), step.flags | Flag.NONBLOCKING
-        self._pending[request] = step
-        return step
+    def _posted(self, described: CallOperation, request: int) -> CallOperation:
+        described.request, described.flags = next(self._numbers), described.flags | Flag.NONBLOCKING
+        self._pending[request] = described
+        return described
 
     def _complete(self, request: int, flags: int = 0) -> None:
         if posted := self._pending.pop(request, None):
-            self._steps.append(Step(Operation.COMPLETION, request=posted.request, flags=flags))
+            self._operations.append(
+                CallOperation(Operation.COMPLETION, request=posted.request, flags=flags)
+            )
 
     def _receive_posted(self, _: int, __: Any, request: int) -> None:
         """If it is never resolved, it may have taken any message, as an open wildcard may."""
         world, _ = self._place(self._archive.world, ABSENT)
-        step = Step(Operation.RECEIVE, world, flags=Flag.WILDCARD)
-        self._steps.append(self._posted(step, request))
+        described = CallOperation(Operation.RECEIVE, world, flags=Flag.WILDCARD)
+        self._operations.append(self._posted(described, request))
 
     def _received(
         self, _: int, __: Any, peer: int, comm: int, tag: int, size: int, request: int
     ) -> None:
         communicator, rank = self._place(comm, peer)
-        if (step := self._pending.get(request)) and rank != ABSENT:
-            step.communicator, step.peer, step.tag, step.size = communicator, rank, tag, size
-            step.flags = Flag.NONBLOCKING
+        if (described := self._pending.get(request)) and rank != ABSENT:
+            described.communicator, described.peer, described.tag, described.size = (
+                communicator,
+                rank,
+                tag,
+                size,
+            )
+            described.flags = Flag.NONBLOCKING
             self._complete(request)
 
     def _probe(self, _: int, __: Any, peer: int, comm: int, tag: int, message: int) -> None:
-        self._probed[message] = Step(Operation.RECEIVE, *self._place(comm, peer), tag)
+        self._probed[message] = CallOperation(Operation.RECEIVE, *self._place(comm, peer), tag)
 
     def _receive_probed(self, _: int, __: Any, message: int, size: int) -> None:
-        if step := self._probed.pop(message, None):
-            step.size = size
-            self._steps.append(step)
+        if described := self._probed.pop(message, None):
+            described.size = size
+            self._operations.append(described)
 
     def _post_probed(self, _: int, __: Any, message: int, request: int) -> None:
-        if step := self._probed.pop(message, None):
-            step.flags = Flag.WILDCARD
-            self._steps.append(self._posted(step, request))
+        if described := self._probed.pop(message, None):
+            described.flags = Flag.WILDCARD
+            self._operations.append(self._posted(described, request))
 
     def _received_probed(self, _: int, __: Any, request: int, size: int) -> None:
-        if step := self._pending.get(request):
-            step.size, step.flags = size, Flag.NONBLOCKING
+        if described := self._pending.get(request):
+            described.size, described.flags = size, Flag.NONBLOCKING
             self._complete(request)
 
     def _collective(self, _: int, __: Any, kind: Any, *fields: int) -> None:
         # By the call's name: EZTrace also writes this record in waits, even in unrelated ones.
         if operation := collective_operation(self._name):
-            self._steps.append(self._describe(Step(), operation, *fields))
+            self._operations.append(self._describe(CallOperation(), operation, *fields))
 
     def _collective_posted(self, _: int, __: Any, request: int) -> None:
         operation = collective_operation(self._name) or Operation.COLLECTIVE
-        self._steps.append(self._posted(Step(operation, flags=Flag.WILDCARD), request))
+        self._operations.append(
+            self._posted(CallOperation(operation, flags=Flag.WILDCARD), request)
+        )
 
     def _collective_done(self, _: int, __: Any, kind: Any, *fields: int) -> None:
-        if step := self._pending.get(fields[-1]):
-            self._describe(step, step.operation, *fields[:-1]).flags = Flag.NONBLOCKING
+        if described := self._pending.get(fields[-1]):
+            self._describe(described, described.operation, *fields[:-1]).flags = Flag.NONBLOCKING
             self._complete(fields[-1])
 
-    def _describe(self, step: Step, operation: Operation, *fields: int) -> Step:
+    def _describe(
+        self, described: CallOperation, operation: Operation, *fields: int
+    ) -> CallOperation:
         comm, root, sent, received = fields
-        step.communicator, step.peer = self._place(comm, root)
-        step.size = collective_bytes(operation, sent, received)
-        step.operation = (
+        described.communicator, described.peer = self._place(comm, root)
+        described.size = collective_bytes(operation, sent, received)
+        described.operation = (
             Operation.COLLECTIVE if self._archive.is_between_groups(comm) else operation
         )
-        return step
+        return described

@@ -4,18 +4,15 @@ The OTF2 library trusts its input: a damaged archive can crash it, and it prints
 """
 
 import importlib.util
-import pickle
-import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
+from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
-from mpitrace.model.metadata import Recording
-from mpitrace.readers.building.scratch import KeptBatches
+from mpitrace.model.metadata import Definitions, Process, Recording
+from mpitrace.parallel.pool import WorkerKilledError, call_in_child
+from mpitrace.parallel.spill import SpilledRows, SpillFile
+from mpitrace.readers.building.scratch import KeptBatches, temporary_spill
 
 
 def read_otf2(anchor: Path, shown: Path) -> list[Recording]:
@@ -28,60 +25,39 @@ def read_otf2(anchor: Path, shown: Path) -> list[Recording]:
         raise MpitraceError(
             f"{shown} needs {anchor.stem}.def and the directory {anchor.stem}/ beside it"
         )
-    # From the anchor's directory or the current one, Python would import what lies there.
-    program = (
-        "import sys; sys.path[:] = sys.argv[2:]; "
-        "import mpitrace.readers.otf2.reader as it; it._serve()"
-    )
-    command = [sys.executable, "-c", program, str(anchor), *filter(None, sys.path)]
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as child,
-    ):
-        assert child.stdout
+    with temporary_spill() as spill:
         try:
-            return list(_received(child.stdout, shown))
-        except (EOFError, pickle.UnpicklingError) as error:
-            cause = f"the OTF2 library ended with status {child.wait()}"
+            processes = call_in_child(_read_processes, anchor, spill)
+        except WorkerKilledError as error:
+            cause = f"the OTF2 library ended with status {error.status}"
             raise MpitraceError(f"{shown} is damaged or cut short ({cause})") from error
-        finally:
-            child.kill()
+        except MpitraceError as error:
+            raise MpitraceError(f"{shown} {error}") from error
+    # The rows came back with a copy of the spill file, which would not keep it from being removed.
+    return [
+        Recording(shown, process, definitions, KeptBatches(replace(it, spill=spill) for it in rows))
+        for process, definitions, rows in processes
+    ]
 
 
-def _received(pipe: IO[bytes], shown: Path) -> Iterator[Recording]:
-    batches = KeptBatches()
-    while (message := pickle.load(pipe)) is not None:
-        if isinstance(message, str):
-            raise MpitraceError(f"{shown} {message}")
-        if isinstance(message, tuple):
-            process, definitions = message
-            yield Recording(shown, process, definitions, batches)
-            batches = KeptBatches()
-        else:
-            batches.add(message)
-
-
-def _serve() -> None:
-    """Writes each process's batches and then its facts; last None, or what is wrong."""
+def _read_processes(
+    anchor: Path, spill: SpillFile
+) -> list[tuple[Process, Definitions, list[SpilledRows]]]:
+    """Its errors continue a sentence that begins with the archive's name."""
     from mpitrace.readers.otf2.archive import Archive
     from mpitrace.readers.otf2.events import read_process
 
-    send = partial(pickle.dump, file=sys.stdout.buffer)
+    found = []
     try:
-        archive = Archive(Path(sys.argv[1]))
+        archive = Archive(anchor)
         for group in archive.processes:
             recording = read_process(archive, group)
-            for events in recording.batches():
-                send(events)
-            send((recording.process, recording.definitions))
-    except MpitraceError as error:
-        send(str(error))
+            batches = [spill.put(Frame.viewing(events)) for events in recording.batches()]
+            found.append((recording.process, recording.definitions, batches))
+    except (MpitraceError, OSError):
+        raise
     except Exception as error:
-        cause = (
-            f"it refers to {error}, which it does not define"
-            if isinstance(error, LookupError)
-            else error
-        )
-        send(f"is damaged or cut short ({cause})")
-    else:
-        send(None)
+        undefined = f"it refers to {error}, which it does not define"
+        cause = undefined if isinstance(error, LookupError) else error
+        raise MpitraceError(f"is damaged or cut short ({cause})") from error
+    return found

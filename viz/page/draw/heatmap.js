@@ -8,7 +8,7 @@ import { mixed, packed } from "./palette.js";
 import { Raster } from "./raster.js";
 import { rankKey } from "./rows.js";
 
-/** @import { Timeline } from "../timeline.js" */
+/** @import { TimelineView } from "../timeline.js" */
 
 /** @type {Record<string, {role: number, title: string}>} */
 const METRICS = {
@@ -44,7 +44,7 @@ function oddestByBand(processes, bins, sharesOf) {
   return bands;
 }
 
-/** @param {Timeline} timeline */
+/** @param {TimelineView} timeline */
 export function bindHeatmap(timeline) {
   const { trace, overview, settings } = timeline;
   const canvas = byId("heatmap", HTMLCanvasElement);

@@ -6,9 +6,9 @@ import { mixed, packed } from "./palette.js";
 import { Raster } from "./raster.js";
 import { panned } from "./viewport.js";
 
-/** @import { Timeline } from "../timeline.js" */
+/** @import { TimelineView } from "../timeline.js" */
 
-/** @param {Timeline} timeline */
+/** @param {TimelineView} timeline */
 export function bindMinimap(timeline) {
   const { trace, overview, settings } = timeline;
   const canvas = byId("minimap", HTMLCanvasElement);

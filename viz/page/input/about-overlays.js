@@ -5,7 +5,7 @@ import { stopAt } from "../data/spans.js";
 import { counterValue } from "../draw/overlays.js";
 import { exact } from "../format.js";
 
-/** @import { Timeline } from "../timeline.js" */
+/** @import { TimelineView } from "../timeline.js" */
 
 const CAUSES = {
   [Wait.LATE_SENDER]: "to send",
@@ -14,7 +14,7 @@ const CAUSES = {
   [Wait.GPU]: "'s GPU work",
 };
 
-/** @param {Timeline} timeline @param {Row} row @param {number} time @returns {[string, string][]} */
+/** @param {TimelineView} timeline @param {Row} row @param {number} time @returns {[string, string][]} */
 export function aboutOverlays({ trace, overlays }, { type, lanes, counter }, time) {
   const { tracks, names } = trace.manifest;
   if (counter) {

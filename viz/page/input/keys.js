@@ -3,7 +3,7 @@
 import { byId, make } from "../dom.js";
 
 /** @import { Pointer } from "./pointer.js" */
-/** @import { Timeline } from "../timeline.js" */
+/** @import { TimelineView } from "../timeline.js" */
 
 const ZOOM_STEP = 1.35;
 const PAN_STEP = 0.1;
@@ -16,7 +16,7 @@ const GESTURES = [
   ["Click a label", "Fold or unfold; with Shift, pin"],
 ];
 
-/** @param {Timeline} timeline @param {Pointer} pointer */
+/** @param {TimelineView} timeline @param {Pointer} pointer */
 export function bindKeys(timeline, pointer) {
   const { settings } = timeline;
   const dialog = byId("keys", HTMLDialogElement);

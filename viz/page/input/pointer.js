@@ -9,7 +9,7 @@ import { aboutOverlays } from "./about-overlays.js";
 import { busyAt, eventsAt } from "./picking.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
-/** @import { Timeline } from "../timeline.js" */
+/** @import { TimelineView } from "../timeline.js" */
 
 /** A press that moves less than this many pixels is a click. */
 const CLICK_SLOP = 4;
@@ -28,7 +28,7 @@ export class Pointer {
   #drag = null;
   #timeline;
 
-  /** @param {Timeline} timeline */
+  /** @param {TimelineView} timeline */
   constructor(timeline) {
     this.#timeline = timeline;
     const { canvas } = timeline;

@@ -5,12 +5,12 @@ import { byId, make, swatch } from "../dom.js";
 import { css, hue, kindHue } from "../draw/palette.js";
 import { duration } from "../format.js";
 
-/** @import { Timeline } from "../timeline.js" */
+/** @import { TimelineView } from "../timeline.js" */
 
 const MAX_LEGEND_RANKS = 16;
 const ZOOM_HINT = "Zoom with W and S, or Ctrl+wheel";
 
-/** @param {Timeline} timeline */
+/** @param {TimelineView} timeline */
 export function bindToolbar(timeline) {
   const { settings, trace } = timeline;
   for (const key of /** @type {const} */ (["group", "colour", "filter", "search"])) {
@@ -49,12 +49,12 @@ export function bindToolbar(timeline) {
   });
 }
 
-/** @param {Timeline} timeline */
+/** @param {TimelineView} timeline */
 function viewText({ frame: { view }, trace: { span } }) {
   return `Showing ${duration(view[1] - view[0])} of ${duration(span[1] - span[0])}`;
 }
 
-/** @param {Timeline} timeline */
+/** @param {TimelineView} timeline */
 function status({ searchStatus, frame, rows, trace, store, hidesArrows }) {
   if (searchStatus) return searchStatus;
   if (!trace.manifest.lanes.length) return "No events were recorded";
@@ -66,7 +66,7 @@ function status({ searchStatus, frame, rows, trace, store, hidesArrows }) {
   return hidesArrows ? "Zoom in to see every message" : ZOOM_HINT;
 }
 
-/** @param {Timeline} timeline */
+/** @param {TimelineView} timeline */
 function legend({ trace, settings, palette }) {
   /** @param {string} colour @param {string} text */
   const item = (colour, text) => make("span", {}, swatch(colour), text);

@@ -3,11 +3,11 @@
 import { byId, make } from "../dom.js";
 import { share } from "../format.js";
 
-/** @import { Timeline } from "../timeline.js" */
+/** @import { TimelineView } from "../timeline.js" */
 
 const FIRST_SHOWN = 3;
 
-/** @param {Timeline} timeline */
+/** @param {TimelineView} timeline */
 export function showFindings(timeline) {
   const { findings, why_no_findings: why } = timeline.trace.manifest;
   const items = findings.map((finding, at) => {
@@ -41,7 +41,7 @@ function withCode(text) {
   return text.split("`").map((part, at) => (at % 2 ? make("code", {}, part) : part));
 }
 
-/** @param {Timeline} timeline @param {Finding} finding */
+/** @param {TimelineView} timeline @param {Finding} finding */
 function showEvidence(timeline, { evidence: { start_ns, end_ns, tracks } }) {
   /** @type {Span} */
   const interval = [start_ns, end_ns];

@@ -9,7 +9,7 @@ import { describe } from "./describe.js";
 import { actionOf } from "./summary-panel.js";
 import { sortableTable } from "./table.js";
 
-/** @import { Timeline } from "../timeline.js" */
+/** @import { TimelineView } from "../timeline.js" */
 
 /** An interval is summed up once it has stopped changing for this long. */
 const SETTLE_MS = 80;
@@ -21,7 +21,7 @@ const INTERVAL_COLUMNS = [
   { key: "total_ns", heading: "total", unit: "ns" },
 ];
 
-/** @param {Timeline} timeline */
+/** @param {TimelineView} timeline */
 export function bindSelection(timeline) {
   const panel = byId("selection");
   let pending = new AbortController();
@@ -42,7 +42,7 @@ export function bindSelection(timeline) {
   timeline.settings.watch(["interval", "filter"], update);
 }
 
-/** @param {Timeline} timeline @param {{event: TraceEvent, links: Link[]}} selection */
+/** @param {TimelineView} timeline @param {{event: TraceEvent, links: Link[]}} selection */
 function aboutEvent(timeline, { event, links }) {
   const { trace, appendix, palette } = timeline;
   const [name, label] = [trace.manifest.names[event.name], trace.label(event.name)];
@@ -78,7 +78,7 @@ function aboutEvent(timeline, { event, links }) {
   ];
 }
 
-/** @param {Timeline} timeline @param {Span} interval @param {AbortSignal} signal */
+/** @param {TimelineView} timeline @param {Span} interval @param {AbortSignal} signal */
 function aboutInterval(timeline, interval, signal) {
   const { trace, store, processes } = timeline;
   const [from, to] = interval.map(Math.round);

@@ -14,12 +14,12 @@ import {
 } from "./figures.js";
 import { sortableTable } from "./table.js";
 
-/** @import { Timeline } from "../timeline.js" */
+/** @import { TimelineView } from "../timeline.js" */
 
 const MAX_OFFERED_KERNELS = 100;
 
 /** What leads from a row of a table to its events or its lane.
- * @param {Timeline} timeline @param {SummaryRow} row */
+ * @param {TimelineView} timeline @param {SummaryRow} row */
 export function actionOf(timeline, row) {
   const { trace, settings } = timeline;
   // Time on the critical path without an event has a name, but nothing to find.
@@ -43,7 +43,7 @@ export function actionOf(timeline, row) {
   return process === undefined ? null : () => timeline.showRow(rankKey(process));
 }
 
-/** @param {Timeline} timeline @param {Appendix} appendix */
+/** @param {TimelineView} timeline @param {Appendix} appendix */
 export function bindSummary(timeline, appendix) {
   const { settings } = timeline;
   const views = appendix.views.filter((view) => view.rows.length);
@@ -89,7 +89,7 @@ function mainCharts(appendix) {
   return [...(byName ?? []), ...titled("Time by rank", timeByRank(rowsOf(appendix, "rank")))];
 }
 
-/** @param {Timeline} timeline @param {Appendix} appendix */
+/** @param {TimelineView} timeline @param {Appendix} appendix */
 function furtherCharts(timeline, appendix) {
   const { surface, theme } = timeline.palette;
   const scale = [css(mixed(surface, packed(theme.accent), 0.15)), theme.accent];
@@ -104,7 +104,7 @@ function furtherCharts(timeline, appendix) {
   return content.length ? content : [hint("This run has no messages, kernels or copies to chart.")];
 }
 
-/** @param {Timeline} timeline @param {SummaryRow[]} kernels */
+/** @param {TimelineView} timeline @param {SummaryRow[]} kernels */
 function kernelChooser({ trace, store }, kernels) {
   if (!kernels.length) return [];
   const chooser = make(
