@@ -1,6 +1,7 @@
 """The variables that attach the recorder to a program and hand it the user's options."""
 
 import os
+import sys
 import time
 
 from mpitrace.launch import options
@@ -59,6 +60,9 @@ def recorder_options(chosen: dict[str, str], window: tuple[int, int] | None, spe
         "window_end_ns": end_ns,
         "most_bytes": size_bytes(chosen.get("max-size", "0")),
     }
+    if sys.stderr:
+        status = os.fstat(2)
+        values |= {"stderr_device": status.st_dev, "stderr_inode": status.st_ino}
     return "".join(f" {key}={value:d}" for key, value in values.items())
 
 

@@ -23,6 +23,8 @@ static void read_options(void) {
         .window_start_ns = value_of(text, " window_start_ns=", 0),
         .window_end_ns = value_of(text, " window_end_ns=", INT64_MAX),
         .most_bytes = value_of(text, " most_bytes=", 0),
+        .stderr_device = value_of(text, " stderr_device=", 0),
+        .stderr_inode = value_of(text, " stderr_inode=", 0),
     };
 }
 

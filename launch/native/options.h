@@ -17,6 +17,8 @@ struct options {
     int64_t window_start_ns, window_end_ns;
     /* For all of this rank's processes together; 0 is no limit. */
     uint64_t most_bytes;
+    /* Which file the job's standard error is. */
+    uint64_t stderr_device, stderr_inode;
 };
 
 const struct options *options(void);

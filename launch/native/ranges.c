@@ -36,13 +36,14 @@ static void finish_thread(void *finished) {
     struct annotator *annotator = finished;
     this_annotator = NULL;
     if (!annotator) return;
-    spool_close(&annotator->spool);
+    spool_retire(&annotator->spool);
     free(annotator->stack);
     free(annotator);
 }
 
 /* A forked child has its own spool and names, and its parent ends the ranges that are open. */
 static void start_afresh(void) {
+    if (this_annotator) spool_close(&this_annotator->spool);
     finish_thread(this_annotator);
     pthread_setspecific(thread_exit, NULL);
 }
@@ -59,6 +60,7 @@ static struct annotator *annotator(void) {
     pthread_once(&once, start_process);
     if ((this_annotator = calloc(1, sizeof *this_annotator))) {
         pthread_setspecific(thread_exit, this_annotator);
+        spool_adopt_retired(&this_annotator->spool);
         this_annotator->track = journal_thread_track(syscall(SYS_gettid));
     } else journal_give_up("allocate memory for the spool", ENOMEM);
     errno = programs_errno;

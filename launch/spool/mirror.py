@@ -111,7 +111,7 @@ class Mirror:
         open_chunks = dict(progress.open_chunks)
         with contextlib.ExitStack() as files:
             source, target = self._open(name, files)
-            size = os.fstat(source).st_size // _CHUNK_BYTES * _CHUNK_BYTES
+            size = os.fstat(source).st_size
             for offset in [*open_chunks, *range(progress.offset, size, _CHUNK_BYTES)]:
                 chunk = os.pread(source, _CHUNK_BYTES, offset)
                 checksum = zlib.crc32(chunk)
@@ -122,7 +122,8 @@ class Mirror:
                 else:
                     settled.append(offset)
         # Only now: a network file system may report a failed write when the file is closed.
-        progress.offset, progress.open_chunks = size, open_chunks
+        # A small file ends within a chunk, which stays open.
+        progress.offset, progress.open_chunks = size + -size % _CHUNK_BYTES, open_chunks
         with contextlib.suppress(OSError), open(os.path.join(self._local, name), "r+b") as file:
             for offset in settled:
                 with mmap.mmap(file.fileno(), _CHUNK_BYTES, offset=offset) as mapped:

@@ -9,29 +9,32 @@
 #include <unwind.h>
 
 #include "mpi/exports.h"
+#include "mpi/redirect.h"
 #include "options.h"
+#include "spool/shield.h"
 
 /* Polls further apart than a spin's have the program's own work between them. A run of polls ends
  * once it has left out more of that than the analysis bridges (POLL_GAP_NS). */
 enum { LONGEST_SPIN_GAP_US = 1, LONGEST_POLL_LAG_US = 128 };
 
 __thread struct call this_call;
-bool mpi_described, mpi_threaded;
+bool mpi_described, mpi_start_seen, mpi_threaded;
 
 static pthread_key_t thread_exit;
 static bool forked, unwanted;
 
 void *function_resolve(struct mpi_function *function, bool profiling) {
-    int programs_errno = errno;
+    SHIELDED;
     void *real = mpi_symbol(function->symbol + !profiling);
     __atomic_store_n(&function->real[profiling], real, __ATOMIC_RELEASE);
-    errno = programs_errno;
     return real;
 }
 
 static void finish_thread(void *finished) {
     struct call *call = finished;
-    spool_close(&call->spool);
+    if (forked) return;
+    spool_retire(&call->spool);
+    call->started = false; /* Another key's destructor may still call MPI. */
     free(call->scratch);
     call->scratch = NULL;
     call->scratch_bytes = 0;
@@ -46,16 +49,17 @@ static void start_process(void) {
     pthread_atfork(NULL, NULL, stand_down);
     unwanted = !options()->mpi;
     withdraw_unbacked_exports();
+    redirect_library_symbols();
 }
 
 static void start_thread(struct call *call) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    int programs_errno = errno;
+    SHIELDED;
     pthread_once(&once, start_process);
     pthread_setspecific(thread_exit, call);
+    spool_adopt_retired(&call->spool);
     call->track = journal_thread_track(syscall(SYS_gettid));
     call->started = true;
-    errno = programs_errno;
 }
 
 static inline struct record *reserve(struct call *call, struct record *otherwise) {
@@ -251,7 +255,15 @@ void *call_scratch(struct call *call, size_t bytes) {
     return call->scratch;
 }
 
+static bool was_spawned(void) {
+    word parent = 0;
+    int (*get_parent)(word *) = mpi_symbol("PMPI_Comm_get_parent");
+    return get_parent && get_parent(&parent) == 0 && mpi_handle(parent) != mpi.is.comm_null;
+}
+
 void mpi_started(void) {
+    SHIELDED;
+    mpi_start_seen = true;
     if (mpi_described || !mpi_identify()) return;
     int rank = 0, size = 1, level = 0;
     mpi.query_thread(&level);
@@ -263,16 +275,20 @@ void mpi_started(void) {
     line_integer(&line, "rank", rank);
     line_integer(&line, "size", size);
     line_commit(&line);
+    if (was_spawned()) journal_setting("mpi parent", "yes");
     communicators_start();
     mpi_described = true;
 }
 
 void mpi_session_started(void) {
     static bool noted;
+    mpi_start_seen = true;
     if (!mpi_described && !__atomic_exchange_n(&noted, true, __ATOMIC_RELAXED))
         journal_note("MPI was started as a session, so calls have only names and times unless "
                      "they come after MPI_Init");
 }
+
+void mpi_spawned(void) { journal_setting("mpi spawned", "yes"); }
 
 void mpi_finished(void) {
     mpi_described = false;

@@ -56,6 +56,8 @@ struct call {
 extern __thread struct call this_call;
 /* Whether arguments can be understood: MPI has started, and its family is known. */
 extern bool mpi_described;
+/* Whether the call that started MPI came through us. */
+extern bool mpi_start_seen;
 /* Under MPI_THREAD_MULTIPLE, a datatype may be freed while a call that uses it blocks. */
 extern bool mpi_threaded;
 
@@ -114,4 +116,5 @@ void *call_scratch(struct call *call, size_t bytes);
 
 void mpi_started(void);
 void mpi_session_started(void);
+void mpi_spawned(void);
 void mpi_finished(void);

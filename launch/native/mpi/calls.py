@@ -222,7 +222,8 @@ def communicators() -> Iterator[Call]:
         ("Comm_spawn_multiple", "n commands argvs sizes infos root local created codes"),
     ):
         tag = "tag" if "tag" in arguments else "tag_of_label(label)" if "label" in arguments else 0
-        yield Call(name, arguments, after=created(0, tag))
+        spawned = "if (result == 0) mpi_spawned();" if "spawn" in name else ""
+        yield Call(name, arguments, after=created(0, tag), always=spawned)
     for name in ("Comm_free", "Comm_disconnect"):
         yield Call(name, "freed", callbacks=True, through="communicator_free")
 

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mpi/objects.h"
+#include "mpi/redirect.h"
 #include "spool/journal.h"
 
 struct mpi_library mpi;
@@ -14,12 +16,8 @@ static void *found_in;
 
 static void *defined_by_others(void *object, const char *name) {
     void *symbol = dlsym(object, name);
-    Dl_info theirs, ours;
     if (!symbol) dlerror(); /* The program must not find our failure there. */
-    else if (dladdr(symbol, &theirs) && dladdr(&found_in, &ours) &&
-             theirs.dli_fbase == ours.dli_fbase)
-        return NULL;
-    return symbol;
+    return is_in_recorder(symbol) ? redirected_from(symbol) : symbol;
 }
 
 struct nth_object {

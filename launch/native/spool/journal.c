@@ -10,11 +10,14 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "spool/clock.h"
 #include "map.h"
 #include "options.h"
+#include "spool/notice.h"
+#include "spool/shield.h"
 
 enum { MOST_REMEMBERED_NAMES = 1 << 16 };
 
@@ -44,6 +47,7 @@ static void start_afresh(void) {
     state = UNOPENED;
     losses = NULL;
     journal_bytes = 0;
+    *stem = 0;
     journal_gave_up = false;
 }
 
@@ -121,13 +125,22 @@ static void describe_process(void) {
     line_commit(&line);
 }
 
+/* exec keeps the pid and containers repeat pids, so a process is named by a random token. */
+static uint64_t random_token(void) {
+    enum { WITHOUT_BLOCKING = 1 };
+    uint64_t token;
+    if (syscall(SYS_getrandom, &token, sizeof token, WITHOUT_BLOCKING) == sizeof token) return token;
+    /* The directory's name holds the wrapper's own random token. */
+    uint64_t rank = hash_bytes(0, directory, strlen(directory));
+    return hash_word(hash_word(rank, getpid()), clock_read_ns(CLOCK_REALTIME));
+}
+
 bool journal_open(void) {
+    SHIELDED;
     pthread_mutex_lock(&lock);
     find_directory(); /* Another library's constructor may start CUDA before ours has run. */
     if (state == UNOPENED && *directory) {
-        /* exec keeps the pid and containers repeat pids, so the name is a random token. */
-        uint32_t token = hash_word(getpid(), clock_read_ns(CLOCK_REALTIME));
-        snprintf(stem, sizeof stem, "%s/%08" PRIx32, directory, token);
+        snprintf(stem, sizeof stem, "%s/%016" PRIx64, directory, random_token());
         int error = map_losses_and_budget();
         state = error ? UNUSABLE : OPEN;
         if (error) journal_give_up("create a spool", error);
@@ -143,16 +156,7 @@ bool journal_open(void) {
 
 const char *journal_stem(void) { return stem; }
 
-/* One process of one rank speaks for the job; the merge tells of all the others. */
-static bool may_speak(void) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/spoken", directory);
-    /* A link needs no block, which a full disk may not have. */
-    if (options()->quiet || (symlink(".", path) != 0 && errno == EEXIST)) return false;
-    /* stderr may be a file under the same size limit that stopped us. */
-    off_t written = lseek(STDERR_FILENO, 0, SEEK_CUR);
-    return written < 0 || file_size_allowed(written + 2 * PATH_MAX);
-}
+const char *journal_directory(void) { return directory; }
 
 static bool stop_recording(enum loss cause) {
     if (journal_gave_up) return false;
@@ -163,20 +167,18 @@ static bool stop_recording(enum loss cause) {
 void journal_give_up(const char *doing, int error) {
     /* Without a directory, this is a child that has outlived its rank and the trace's end. */
     if (!stop_recording(LOSS_SPOOL_UNWRITABLE) || (state != OPEN && error == ENOENT)) return;
-    int programs_errno = errno;
-    if (may_speak())
-        dprintf(STDERR_FILENO, "mpitrace: cannot %s in %s: %s; the program goes on untraced\n",
-                doing, directory, strerror(error));
-    if (state == OPEN) journal_note("recording stopped: cannot %s: %s", doing, strerror(error));
-    errno = programs_errno;
+    SHIELDED;
+    char why[256];
+    snprintf(why, sizeof why, "cannot %s: %s", doing, strerror(error));
+    notice_stopped(directory, why);
+    if (state == OPEN) journal_note("recording stopped: %s", why);
 }
 
 bool journal_spend(uint64_t bytes) {
     if (!spent || __atomic_add_fetch(spent, bytes, __ATOMIC_RELAXED) <= options()->most_bytes)
         return true;
-    if (stop_recording(LOSS_OVER_BUDGET) && may_speak())
-        dprintf(STDERR_FILENO, "mpitrace: the spool has reached --max-size; the program goes on, "
-                               "and later events are only counted\n");
+    if (stop_recording(LOSS_OVER_BUDGET))
+        notice_stopped(directory, "the spool has reached --max-size");
     return false;
 }
 
@@ -202,7 +204,8 @@ static int append(const char *text, size_t size) {
 }
 
 void line_commit(struct line *line) {
-    int programs_errno = errno, error = ENOMEM;
+    SHIELDED;
+    int error = ENOMEM;
     pthread_mutex_lock(&lock);
     journal_open();
     if (line->stream) {
@@ -213,7 +216,6 @@ void line_commit(struct line *line) {
     if (error) journal_give_up("write the spool", error);
     else journal_spend(line->size);
     pthread_mutex_unlock(&lock);
-    errno = programs_errno;
 }
 
 void journal_note(const char *format, ...) {
@@ -255,6 +257,7 @@ static bool number(struct numbering *numbering, uint64_t key, uint32_t *id) {
 }
 
 uint32_t journal_name(const char *name) {
+    SHIELDED;
     uint32_t id;
     uint64_t key = hash_bytes(0, name, strlen(name));
     pthread_mutex_lock(&lock);
@@ -269,6 +272,7 @@ uint32_t journal_name(const char *name) {
 }
 
 uint32_t journal_thread_track(int64_t thread) {
+    SHIELDED;
     uint32_t id;
     pthread_mutex_lock(&lock);
     if (number(&tracks, hash_word(UINT64_MAX, thread), &id)) {

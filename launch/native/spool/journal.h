@@ -1,6 +1,7 @@
 /* The part of a process's spool that is not events: one line of JSON for each name, track, GPU or
  * note, and counters of lost events. mpitrace/readers/spool/journal.py lists the lines.
- * Every function may be called from any thread, but none from a signal handler. */
+ * Every function may be called from any thread, but none from a signal handler. None is a
+ * cancellation point. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,8 +15,10 @@
 
 /* Creates this process's journal if there is none yet. False if nothing is being recorded. */
 bool journal_open(void);
-/* The path that all of this process's spool files begin with. */
+/* The path that all of this process's spool files begin with; empty until the journal is open. */
 const char *journal_stem(void);
+/* The rank's spool; empty without a wrapper. */
+const char *journal_directory(void);
 
 /* Ends recording for good and says why; later events are only counted. */
 void journal_give_up(const char *doing, int error);

@@ -3,12 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Segments double between these sizes, both multiples of any page size. */
-enum { FIRST_SEGMENT_BYTES = 64 << 10, LARGEST_SEGMENT_BYTES = 1 << 20 };
+#include "spool/shield.h"
+
+/* After a first page, a file grows to the smaller size, and then doubles by segments of up to the
+ * larger. Both are multiples of any page size. */
+enum { SMALL_FILE_BYTES = 64 << 10, LARGEST_SEGMENT_BYTES = 1 << 20 };
 /* About a second; and shorter stalls than about 0.1 ms are not worth a record. */
 enum { LONGEST_PAIR_GAP_TICKS = 1 << 30, NOTABLE_STALL_TICKS = 1 << 18 };
 /* A record's place is its file's number, then its row. */
@@ -21,6 +25,43 @@ static int64_t monotonic_ns(void) { return clock_read_ns(CLOCK_MONOTONIC_RAW); }
 void spool_close(struct spool *spool) {
     if (spool->segment) munmap(spool->segment, (char *)spool->end - (char *)spool->segment);
     spool->segment = spool->next = spool->end = NULL;
+}
+
+static pthread_mutex_t retired_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct retired {
+    struct spool spool;
+    struct retired *next;
+} *retired;
+
+/* A forked child must not write to its parent's files. */
+static void forget_retired(void) {
+    retired_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    retired = NULL;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_retired);
+}
+
+void spool_retire(struct spool *spool) {
+    SHIELDED;
+    struct retired *entry = spool->segment ? malloc(sizeof *entry) : NULL;
+    if (entry) {
+        pthread_mutex_lock(&retired_lock);
+        *entry = (struct retired){*spool, retired};
+        retired = entry;
+        pthread_mutex_unlock(&retired_lock);
+    } else spool_close(spool);
+    *spool = (struct spool){0};
+}
+
+void spool_adopt_retired(struct spool *spool) {
+    SHIELDED;
+    pthread_mutex_lock(&retired_lock);
+    struct retired *entry = retired;
+    if (entry) *spool = entry->spool, retired = entry->next;
+    pthread_mutex_unlock(&retired_lock);
+    free(entry);
 }
 
 static int open_file(uint32_t number, int flags) {
@@ -41,11 +82,16 @@ static int write_zeros(int file, off_t offset, size_t bytes) {
     return 0;
 }
 
+static size_t next_segment_bytes(uint64_t file_bytes) {
+    if (!file_bytes) return getpagesize();
+    if (file_bytes < SMALL_FILE_BYTES) return SMALL_FILE_BYTES - file_bytes;
+    return file_bytes < LARGEST_SEGMENT_BYTES ? file_bytes : LARGEST_SEGMENT_BYTES;
+}
+
 static int map_segment(struct spool *spool) {
     static uint32_t files;
     if (!spool->file_number) spool->file_number = __atomic_add_fetch(&files, 1, __ATOMIC_RELAXED);
-    size_t bytes = spool->file_bytes ? spool->file_bytes : FIRST_SEGMENT_BYTES;
-    if (bytes > LARGEST_SEGMENT_BYTES) bytes = LARGEST_SEGMENT_BYTES;
+    size_t bytes = next_segment_bytes(spool->file_bytes);
     off_t offset = spool->file_bytes;
     if (!file_size_allowed(offset + bytes)) return EFBIG;
     if (!journal_spend(bytes)) return EDQUOT;
@@ -80,7 +126,7 @@ static void record_stall(struct spool *spool, int64_t start) {
 }
 
 bool spool_grow(struct spool *spool) {
-    int programs_errno = errno;
+    SHIELDED;
     if (journal_open()) {
         bool first = !spool->file_bytes;
         int64_t start = clock_ticks();
@@ -93,7 +139,6 @@ bool spool_grow(struct spool *spool) {
             spool_pair_monotonic(spool);
         } else record_stall(spool, start);
     }
-    errno = programs_errno;
     return spool->segment && !journal_gave_up;
 }
 
@@ -114,7 +159,7 @@ void spool_set_end(struct spool *own, uint64_t place, int64_t end) {
         __atomic_store_n(&mapped->end, end, __ATOMIC_RELEASE);
         return;
     }
-    int programs_errno = errno;
+    SHIELDED;
     uint64_t row = place & ((UINT64_C(1) << ROW_BITS) - 1);
     off_t offset = row * sizeof(struct record) + offsetof(struct record, end);
     /* There is no such file in a forked child, whose parent ends the record. */
@@ -123,7 +168,6 @@ void spool_set_end(struct spool *own, uint64_t place, int64_t end) {
         if (pwrite(file, &end, sizeof end, offset) < 0) journal_give_up("write the spool", errno);
         close(file);
     }
-    errno = programs_errno;
 }
 
 void spool_pair(struct spool *spool, enum pair kind, int64_t (*read_other_ns)(void)) {

@@ -19,6 +19,11 @@ struct spool {
 bool spool_grow(struct spool *spool);
 void spool_close(struct spool *spool);
 
+/* A thread that ends hands its file on to one that starts, so that files follow the number of
+ * threads alive at once. `spool` is zeroed after the first, and must be before the second. */
+void spool_retire(struct spool *spool);
+void spool_adopt_retired(struct spool *spool);
+
 /* Names a record of the current segment, also for when that has been unmapped. Never 0. */
 uint64_t spool_place_of(const struct spool *spool, const struct record *record);
 /* NULL unless that record is in the current segment. */
