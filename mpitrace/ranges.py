@@ -6,10 +6,9 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, TypeVar
 
-    Function = TypeVar("Function", bound=Callable[..., Any])
+    Function = TypeVar("Function")
 
 _recorder: Any = None
 if "MPITRACE_INTERNAL_SPOOL" in os.environ:
@@ -40,18 +39,16 @@ class Range:
     def __call__(self, function: Function) -> Function:
         if not self._facts:
             return function
-        from functools import wraps
-        from inspect import iscoroutinefunction
+        from mpitrace.launch.in_process.decorating import Timing, decorated
 
-        def called(*arguments: Any, **keywords: Any) -> Any:
-            with Range(self._facts):
-                return function(*arguments, **keywords)
+        facts = self._facts
+        name, is_stage, _ = facts
 
-        async def awaited(*arguments: Any, **keywords: Any) -> Any:
-            with Range(self._facts):
-                return await function(*arguments, **keywords)
+        def refuse(why: str) -> None:
+            _recorder.mpitrace_note(b"range %s times nothing: %s" % (name, why.encode()))
 
-        timed: Any = wraps(function)(awaited if iscoroutinefunction(function) else called)
+        timing = Timing(lambda: Range(facts), lambda: Range((name, is_stage, _NO_FLOPS)), refuse)
+        timed: Function = decorated(function, timing)
         return timed
 
 
