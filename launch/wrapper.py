@@ -10,26 +10,34 @@ from mpitrace.errors import MpitraceError
 from mpitrace.launch import environment, options
 from mpitrace.launch.environment import RECORDER
 from mpitrace.launch.gpu import cuda
-from mpitrace.launch.job import attachment, launchers, program
+from mpitrace.launch.job import attachment, inheritance, launchers, program
+from mpitrace.launch.spool import notices
 from mpitrace.launch.spool.directory import SpoolDirectory
 from mpitrace.text.quantities import rank_runs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import NoReturn
+
     from mpitrace.launch.gpu.sampling import Samplers
 
 
-def record(command: list[str], chosen: dict[str, str]) -> int:
+def record(command: list[str], chosen: dict[str, str]) -> "NoReturn":
     """Ends as the program did, whatever becomes of the trace."""
-    untraced = program.original_environment()
+    untraced = inheritance.original_environment()
+    # Last, so that it adds packages that we lack, such as CUPTI, but replaces none of ours.
+    sys.path += inheritance.hidden_python_path()
     rank, world_size = launchers.rank_and_size()
     recorded = rank_runs(chosen["ranks"]) if "ranks" in chosen else [range(sys.maxsize)]
     # One rank speaks for the job, and the merge tells of all the others.
     first = min(ranks.start for ranks in recorded)
-    warn = _warn if rank == first else lambda text: None
+    warn = program.warn if rank == first else lambda text: None
     if not any(rank in ranks for ranks in recorded):
         if rank == 0 and world_size and first >= world_size:
-            _warn(f"--ranks names none of this job's {world_size}; the program runs untraced")
+            program.warn(
+                f"--ranks names none of this job's {world_size}; the program runs untraced"
+            )
         program.become(command, untraced)
 
     for mistake in options.mistyped_variables():
@@ -51,6 +59,7 @@ def record(command: list[str], chosen: dict[str, str]) -> int:
             "cuda_notes": cuda_notes,
             "notes": nvtx_notes,
             "obstacle": obstacle,
+            "for_torch": launchers.is_for_torch(),
             "settings": settings,
             "options": chosen,
             "window_ns": window,
@@ -62,37 +71,56 @@ def record(command: list[str], chosen: dict[str, str]) -> int:
         )
         warn(f"{cause}; the program runs untraced")
         program.become(command, untraced)
-        raise
     traced["MPITRACE_INTERNAL_SPOOL"] = spool.local
     traced["MPITRACE_INTERNAL_OPTIONS"] = environment.recorder_options(
         chosen, window, rank == first
     )
 
     sampled = "nvml" in options.sources(chosen) and cuda.may_have_nvml(settings["nvidia_driver"])
-    companions = _Companions(spool, sampled)
-    pid, status = program.run(command, traced, companions.look_after)
-    companions.dismiss()
+    try:
+        pid = program.start(command, traced)
+    except OSError as error:
+        spool.discard()
+        warn(f"cannot start a process: {error.strerror}; the program runs untraced")
+        program.become(command, untraced)
+    companions = _Companions(spool, sampled, warn)
+    status = program.wait(pid, companions.look_after)
+    try:
+        companions.dismiss()
+        _finish_trace(spool, pid, status, warn)
+    finally:
+        program.end_like(status)
+
+
+def _finish_trace(
+    spool: SpoolDirectory, pid: int, status: int, warn: "Callable[[str], None]"
+) -> None:
+    complaint = None
     try:
         spool.close(pid, status)
         # After a failure the launcher is waiting to abort the job; the merge can read the spool.
         if status == 0:
-            # Only now, as numpy and h5py would delay the program's start.
-            from mpitrace.launch.spool.rank_files import replace_spool
+            from mpitrace.launch.spool.conversion import convert
 
-            replace_spool(spool.path)
+            complaint = convert(spool.path)
     except Exception as error:
-        warn(f"{error}; the trace stays in {spool.path}, which `mpitrace merge` reads too")
-    return program.end_like(status)
+        complaint = str(error)
+    if (complaint or status) and spool.is_gone():
+        warn(f"the trace is gone: {spool.path} was deleted or moved while the program ran")
+    elif complaint:
+        warn(f"{complaint}; the trace stays in {spool.path}, which `mpitrace merge` reads too")
 
 
 class _Companions:
     """What goes on beside the program. None of it may end the wrapper, and so the program."""
 
-    def __init__(self, spool: SpoolDirectory, sampled: bool) -> None:
-        self._spool, self._sampled = spool, sampled
+    def __init__(self, spool: SpoolDirectory, sampled: bool, warn: "Callable[[str], None]") -> None:
+        self._spool, self._sampled, self._warn = spool, sampled, warn
+        self._has_told = False
         self._samplers: Samplers | None = None
 
     def look_after(self) -> None:
+        self._tell_of_stop(notices.read(self._spool.local, notices.STOPPED))
         try:
             self._spool.keep_alive()
         except Exception:
@@ -109,12 +137,14 @@ class _Companions:
             pass
 
     def dismiss(self) -> None:
-        if self._samplers:
-            self._samplers.stop()
+        self._tell_of_stop(notices.take(self._spool.local, notices.STOPPED))
+        try:
+            if self._samplers:
+                self._samplers.stop()
+        except Exception:
+            pass
 
-
-def _warn(text: str) -> None:
-    try:
-        print(f"mpitrace: {text}", file=sys.stderr, flush=True)
-    except OSError:
-        pass
+    def _tell_of_stop(self, why: str | None) -> None:
+        if why and not self._has_told:
+            self._has_told = True
+            self._warn(f"{why}; the program goes on, and later events are only counted")

@@ -12,7 +12,9 @@ _RANK_AND_SIZE = [
     ("RANK", "WORLD_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 ]
-_JOB_VARIABLES = ("PMIX_NAMESPACE", "PALS_APID", "TORCHELASTIC_RUN_ID")
+_JOB_VARIABLES = ("PMIX_NAMESPACE", "PALS_APID", "TORCHELASTIC_RUN_ID", "I_MPI_HYDRA_UUID")
+#: Enough for a binding script, a container's runtime and a shell or two.
+_MOST_ANCESTORS = 8
 
 #: Never the whole environment, which holds secrets.
 _SETTING_VARIABLES = """
@@ -35,13 +37,39 @@ def rank_and_size() -> tuple[int, int | None]:
     return 0, None
 
 
+def is_for_torch() -> bool:
+    """Whether the rank was launched as torch.distributed expects."""
+    return all(name in os.environ for name in ("RANK", "WORLD_SIZE"))
+
+
 def job() -> str | None:
-    """A name that all ranks of one launch share, if the launcher gives one; Hydra does not."""
+    """A name that all ranks of one launch share, and no other launch at that time."""
+    if "MPI_LOCALRANKID" in os.environ and (address := _hydra_address()):
+        return address
     parts = [os.environ[name] for name in _JOB_VARIABLES if name in os.environ]
     # Under Hydra a Slurm step is that of its proxies, and the first host may have none.
     if "SLURM_STEP_ID" in os.environ and not parts and "MPI_LOCALRANKID" not in os.environ:
         parts = [os.environ.get("SLURM_JOB_ID", ""), os.environ["SLURM_STEP_ID"]]
+    if is_for_torch() and "MASTER_PORT" in os.environ:  # torchrun's id is "none" by default.
+        parts.append(os.environ["MASTER_PORT"])
     return ".".join(parts) or None
+
+
+def _hydra_address() -> str | None:
+    """Hydra names no job, but tells each host's proxy where mpiexec listens."""
+    pid = os.getppid()
+    for _ in range(_MOST_ANCESTORS):
+        try:
+            with open(f"/proc/{pid}/cmdline", errors="replace") as file:
+                words = file.read().split("\0")
+            if "hydra_pmi_proxy" in words[0]:
+                # Spawned processes have a world, and a group's number, of their own.
+                return "/".join(words[words.index(it) + 1] for it in ("--control-port", "--pgid"))
+            with open(f"/proc/{pid}/stat", "rb") as status:
+                pid = int(status.read().rpartition(b")")[2].split()[1])
+        except (OSError, ValueError, IndexError):
+            return None
+    return None
 
 
 def settings() -> dict[str, str]:

@@ -6,7 +6,7 @@
 import os
 import time
 
-from mpitrace.launch.spool import filesystems
+from mpitrace.launch.spool import filesystems, notices
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ class SpoolDirectory:
     """`path` is in the output directory. The program records into `local`, often the same."""
 
     def __init__(self, output: str, on_node: str, rank: int, facts: dict[str, object]) -> None:
-        host, token = os.uname().nodename, os.urandom(4).hex()
+        host, token = os.uname().nodename, os.urandom(8).hex()
         name = f"rank{rank:04d}.{host}.{token}.spool"
         # Absolute, since the program may change its directory.
         self.path = self.local = os.path.join(os.path.abspath(output), name)
@@ -37,13 +37,23 @@ class SpoolDirectory:
         try:
             self._append_line(facts)
         except OSError:
+            self.discard()
+            raise
+
+    def discard(self) -> None:
+        """For a program that will not be traced after all."""
+        for remove, path in (
+            (os.remove, self._launch),
+            (os.rmdir, self.local),
+            (os.rmdir, self.path),
+        ):
             try:
-                os.remove(self._launch)
+                remove(path)
             except OSError:
                 pass
-            for folder in {self.path, self.local}:
-                os.rmdir(folder)
-            raise
+
+    def is_gone(self) -> bool:
+        return not os.path.isdir(self.path)
 
     def keep_alive(self) -> None:
         """If we are killed too, this is how long the rank's last call is known to have lasted."""
@@ -56,10 +66,11 @@ class SpoolDirectory:
     def close(self, pid: int, status: int) -> None:
         """The ending is written last, so that a spool which has one is whole."""
         ending = {"pid": pid, "exit_status": status, "unix_ns": time.time_ns()}
+        silence = notices.take(self.local, notices.SILENT)
         if self.local != self.path:
             (self._mirror or self._new_mirror()).finish()
         try:
-            self._append_line(ending)
+            self._append_line(ending | {"silence": silence})
         except OSError:
             pass
 
@@ -86,4 +97,6 @@ def _as_json(value: object) -> str:
     if isinstance(value, str):
         escaped = (f"\\u{ord(it):04x}" if it < " " or it in '"\\' else it for it in value)
         return '"' + "".join(escaped) + '"'
+    if isinstance(value, bool):
+        return str(value).lower()
     return "null" if value is None else f"{value:d}"

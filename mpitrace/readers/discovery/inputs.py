@@ -49,7 +49,7 @@ def read_inputs(
     for path, found in zip(files, chain.from_iterable(results), strict=True):
         if isinstance(found, list):
             for recording in found:
-                key = recording.process.token or id(recording)
+                key = _identity(recording)
                 # A rank file wins over the spool that it was made from.
                 if key not in recordings or path.is_file():
                     recordings[key] = recording
@@ -86,6 +86,14 @@ def read_inputs(
             Notice("note", f"skipped {counted(len(unrelated), 'unrelated file')}: {names}")
         )
     return Inputs(chosen, [left_out(error) for error in damaged] + notices + merges, runs)
+
+
+def _identity(recording: Recording) -> object:
+    """Not the token alone: those of the first release had 32 bits, which large jobs repeat."""
+    process = recording.process
+    if not process.token:
+        return id(recording)
+    return process.token, process.host, process.pid, process.rank
 
 
 def _tasks(files: list[Path]) -> list[list[Path]]:

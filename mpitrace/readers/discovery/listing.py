@@ -22,8 +22,8 @@ def fingerprint(paths: list[Path], *choices: object) -> str:
     facts = []
     for entry in _entries(paths):
         try:
-            for file in [entry, *Path(entry).iterdir()] if entry.is_dir() else [entry]:
-                status = file.stat()
+            for file in [entry, *Path(entry).iterdir()] if _is_dir(entry) else [entry]:
+                status = os.stat(file, follow_symlinks=os.path.exists(file))
                 facts.append((file.name, status.st_size, status.st_mtime_ns))
         except OSError:
             facts.append((entry.name, -1, -1))  # Its reader will say what is wrong.
@@ -52,4 +52,12 @@ def _entries(paths: list[Path]) -> list[Entry]:
 def _may_be_input(entry: os.DirEntry[str]) -> bool:
     if entry.name.startswith(".") or entry.name in (MERGED_NAME, PAGE_NAME):
         return False
-    return entry.name.endswith(".spool") or not entry.is_dir()
+    return entry.name.endswith(".spool") or not _is_dir(entry)
+
+
+def _is_dir(entry: Entry) -> bool:
+    """A link that loops, or leads where we may not go, is left for its reader to report."""
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False

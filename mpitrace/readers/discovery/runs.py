@@ -50,12 +50,26 @@ def choose_run(
         if id(it) in overridden or (it.process.rank is None and it.path not in other_files)
     ]
     notices += give_ranks(members)
+    if any(run is not chosen and _may_be_mixed(run, chosen) for run in runs):
+        text = (
+            "another job of the same size wrote here at the same time, and the launcher named "
+            "neither, so their ranks may be mixed; give each job its own -o"
+        )
+        notices.append(Notice("warning", text))
     _start_undated_with_the_rest(members)
     if len(runs) > 1:
         others = [f"--run {at} ({run})" for at, run in enumerate(runs, 1) if at != number]
         text = f"found {len(runs)} runs; this is run {number} ({chosen}). "
         notices.append(Notice("note", text + f"For another, add {' or '.join(others[-3:])}"))
     return members, notices, len(runs)
+
+
+def _may_be_mixed(one: FoundRun, other: FoundRun) -> bool:
+    first, second = one.recordings[0].process, other.recordings[0].process
+    alike = first.job == second.job and first.world_size == second.world_size
+    overlap = one.start_ns < other.end_ns and other.start_ns < one.end_ns
+    several = len(one.recordings) > 1 or len(other.recordings) > 1
+    return bool(first.token) and alike and overlap and several
 
 
 def _start_undated_with_the_rest(recordings: list[Recording]) -> None:

@@ -1,7 +1,9 @@
 """Reads a spool in place: what one wrapper's processes have recorded so far."""
 
 import copy
+import os
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +16,12 @@ from mpitrace.model.layout import Loss
 from mpitrace.model.metadata import Definitions, Process, Rank, Recording, Size, Source
 from mpitrace.readers.spool.filters import EventFilter, windows_of
 from mpitrace.readers.spool.journal import Journal, read_journal
+from mpitrace.readers.spool.omissions import note_omissions, why_silent
 from mpitrace.readers.spool.records import RecordFile, SpoolEvents
 from mpitrace.readers.spool.samples import adopt_samples
 from mpitrace.text.units import format_ns
+
+_STARTS = ("MPI_Init", "MPI_Init_thread", "MPI_Session_init")
 
 
 class Launch(Struct):
@@ -37,6 +42,8 @@ class Launch(Struct):
     spool_note: str | None = None
     #: Why the recorder may not have reached the program.
     obstacle: str | None = None
+    #: Whether it was launched as torch.distributed expects.
+    for_torch: bool = False
     options: dict[str, str] = {}
     #: The time window, on CLOCK_MONOTONIC_RAW.
     window_ns: tuple[int, int] | None = None
@@ -48,6 +55,8 @@ class Ending(Struct):
     pid: int
     exit_status: int
     unix_ns: int
+    #: What a process that recorded nothing had to say; see launch/spool/notices.py.
+    silence: str | None = None
 
 
 def is_spool(path: Path) -> bool:
@@ -61,7 +70,14 @@ def read_spool(spool: Path) -> list[Recording]:
         launch = msgspec.json.decode(lines[0] if lines else b"", type=Launch)
         ending = msgspec.json.decode(lines[1], type=Ending) if len(lines) > 1 else None
         alive_unix_ns = ending.unix_ns if ending else (spool / "launch.json").stat().st_mtime_ns
-        opened = (_open_process(path, launch.host) for path in sorted(spool.glob("*.journal")))
+        # Listed once: a rank may have thousands of children.
+        names = sorted(os.listdir(spool))
+        files_of = defaultdict(list)
+        for name in names:
+            if name.endswith(".records"):
+                files_of[name.partition(".")[0]].append(spool / name)
+        journals = [spool / name for name in names if name.endswith(".journal")]
+        opened = (_open_process(path, files_of[path.stem], launch.host) for path in journals)
         found = sorted(filter(None, opened), key=lambda it: it.journal.process.unix_ns)
         if not found:
             return [_empty_recording(spool, launch, ending, alive_unix_ns)]
@@ -72,7 +88,7 @@ def read_spool(spool: Path) -> list[Recording]:
         recordings = []
         for spooled in found:
             process = _launched_process(launch, ending)
-            is_rank = any(spooled is rank for rank in ranks)
+            is_rank = bool(spooled.journal.mpi) or spooled is ranks[0]
             if mpi := (spooled if is_rank else ranks[0]).journal.mpi:
                 process.rank, process.world_size = mpi.rank, mpi.size
                 if is_rank and mpi.size == 1 < (launch.world_size or 1):
@@ -121,10 +137,7 @@ def _empty_recording(
         process.complete, process.sources = False, []
         process.notes.append(f"nothing was recorded: {launch.obstacle}")
     elif process.exit_status == 0 and "sources" not in launch.options:
-        process.notes.append(
-            "no call to MPI, CUDA or NVTX was seen; if a script clears the environment, enters a "
-            "container or starts a static program, put `mpitrace` in it, right before the program"
-        )
+        process.notes.append(why_silent(ending.silence if ending else None, launch.for_torch))
     return Recording(spool, process, Definitions(), lambda: iter(()))
 
 
@@ -134,9 +147,9 @@ class _Spooled(NamedTuple):
     journal: Journal
 
 
-def _open_process(path: Path, host: str) -> _Spooled | None:
+def _open_process(path: Path, record_paths: list[Path], host: str) -> _Spooled | None:
     # Records first: the journal of a running program then defines all that they refer to.
-    files = [RecordFile(records) for records in sorted(path.parent.glob(f"{path.stem}.*.records"))]
+    files = [RecordFile(records) for records in record_paths]
     journal = read_journal(path, host)
     return _Spooled(path, files, journal) if journal else None
 
@@ -153,7 +166,9 @@ def _read_process(
     process.wall_offset_ns = facts.unix_ns - facts.monotonic_ns
     process.windows = windows_of(launch.window_ns, journal.captures)
 
-    defined = copy.deepcopy(definitions) if any(path.parent.glob("*.nvml")) else definitions
+    defined = definitions
+    if sampled and any(path.parent.glob("*.nvml")):
+        defined = copy.deepcopy(definitions)
     samples = adopt_samples(path.parent, process, definitions) if sampled else []
     event_filter = EventFilter(launch.options, definitions.names, process.windows)
     alive_ns = alive_unix_ns - process.wall_offset_ns
@@ -176,6 +191,7 @@ def _read_process(
     if launch.options.get("capture") == "profiler" and not journal.captures and sampled:
         process.notes.append("no GPU work was captured: cudaProfilerStart was never seen")
     _judge_completeness(process, journal, events.has_mpi)
+    note_omissions(process)
     # A rank that hangs outside MPI lives on after its last event.
     if process.role == "rank" and not process.complete:
         process.end_ns = max(process.end_ns, alive_ns)
@@ -199,7 +215,7 @@ def _judge_completeness(process: Process, journal: Journal, made_mpi_calls: bool
         )
     names = journal.definitions.names
     calls = {name for name in names if name.startswith("MPI_")} if made_mpi_calls else set()
-    if calls and calls.isdisjoint(("MPI_Init", "MPI_Init_thread", "MPI_Session_init")):
+    if calls and calls.isdisjoint(_STARTS) and "mpi bypassed" not in journal.settings:
         process.complete = False
         process.notes.append("MPI_Init was not seen; another MPI tool may be hiding calls from us")
     if process.lost or (journal.mpi and not journal.mpi_ended):
