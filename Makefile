@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check
 # PyPI's MPICH, kept to this machine.
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
-RECORDER_SOURCES := setup.py mpitrace/model/layout.py $(shell find launch/native -name "*.[ch]" -o -name "*.py")
+RECORDER_SOURCES := setup.py mpitrace/model/layout.py $(shell find launch/command launch/native -name "*.[ch]" -o -name "*.py")
 
 .PHONY: help demo test test-gpu check-wheel check-release check-slurm dist lint format clean
 

@@ -1,5 +1,6 @@
-"""Builds the recorder, a plain C library that uses neither Python's C API, MPI nor CUDA."""
+"""Builds the recorder and the command: plain C that uses neither Python's API, MPI nor CUDA."""
 
+import ast
 import os
 import shlex
 import shutil
@@ -7,11 +8,50 @@ import subprocess
 import sys
 from pathlib import Path
 
-from setuptools import Extension, find_packages, setup
+from setuptools import Command, Extension, find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 NATIVE = Path("launch/native")
+COMMAND = "launch/command/main.c"
+ON_LINUX = sys.platform == "linux"
+
+
+def c_compiler() -> list[str]:
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    if not shutil.which(compiler[0]):
+        raise SystemExit(
+            f"mpitrace's recorder needs a C compiler, and there is no {compiler[0]}; "
+            "install gcc, or name another in CC"
+        )
+    return [*compiler, "-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra"]
+
+
+def command_names() -> list[str]:
+    for statement in ast.parse(Path("mpitrace/commands/__init__.py").read_text("utf-8")).body:
+        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "COMMANDS":
+            return list(ast.literal_eval(statement.value))
+    raise SystemExit("mpitrace/commands/__init__.py has no COMMANDS")
+
+
+class BuildCommand(Command):  # type: ignore[misc]
+    """Takes the place of build_scripts, which only copies."""
+
+    def initialize_options(self) -> None:
+        self.build_dir = self.executable = self.force = None
+
+    def finalize_options(self) -> None:
+        self.set_undefined_options("build", ("build_scripts", "build_dir"))
+
+    def get_source_files(self) -> list[str]:
+        return [COMMAND]
+
+    def run(self) -> None:
+        program = Path(str(self.build_dir), "mpitrace")
+        program.parent.mkdir(parents=True, exist_ok=True)
+        others = ",".join(f'"{name}"' for name in command_names() if name != "record")
+        flags = [f"-DOTHER_COMMANDS={others}", *shlex.split(os.environ.get("CFLAGS", ""))]
+        subprocess.run([*c_compiler(), *flags, COMMAND, "-o", program], check=True)
 
 
 class BuildRecorder(build_ext):  # type: ignore[misc]
@@ -19,12 +59,6 @@ class BuildRecorder(build_ext):  # type: ignore[misc]
         return fullname.replace(".", os.sep) + ".so"
 
     def build_extension(self, ext: Extension) -> None:
-        compiler = shlex.split(os.environ.get("CC") or "cc")
-        if not shutil.which(compiler[0]):
-            raise SystemExit(
-                f"mpitrace's recorder needs a C compiler, and there is no {compiler[0]}; "
-                "install gcc, or name another in CC"
-            )
         generated = Path(self.build_temp, "generated")
         subprocess.run([sys.executable, NATIVE / "generate.py", generated], check=True)
         library = Path(self.get_ext_fullpath(ext.name))
@@ -34,10 +68,10 @@ class BuildRecorder(build_ext):  # type: ignore[misc]
         linked = library.with_name(f".{os.getpid()}.{library.name}")
         subprocess.run(
             [
-                *compiler,
-                *["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC"],
+                *c_compiler(),
+                *["-shared", "-fPIC"],
                 *["-fvisibility=hidden", "-ftls-model=initial-exec", "-Wl,-z,defs,-z,nodelete"],
-                "-Wl,--hash-style=both,-z,separate-code",  # For mpi/exports.c.
+                "-Wl,--hash-style=gnu,-z,separate-code",  # For mpi/exports.c.
                 *shlex.split(os.environ.get("CFLAGS", "")),
                 *[f"-I{NATIVE}", f"-I{generated}", *ext.sources, *map(str, generated.glob("*.c"))],
                 *["-o", str(linked), "-pthread", "-ldl"],
@@ -65,6 +99,15 @@ recorder = Extension(
 inner = {f"mpitrace.{name}" for name in find_packages(include=["launch*", "viz*"])}
 setup(
     packages=sorted(inner.union(find_packages(include=["mpitrace*"]))),
-    ext_modules=[recorder] if sys.platform == "linux" else [],
-    cmdclass={"build_ext": BuildRecorder, "bdist_wheel": WheelForEveryPython},
+    ext_modules=[recorder] if ON_LINUX else [],
+    # On Linux `mpitrace` is a C program that starts the Python one; its source says why.
+    scripts=[COMMAND] if ON_LINUX else [],
+    entry_points={
+        "console_scripts": [f"mpitrace{'-python' if ON_LINUX else ''} = mpitrace.commands:main"]
+    },
+    cmdclass={
+        "build_ext": BuildRecorder,
+        "build_scripts": BuildCommand,
+        "bdist_wheel": WheelForEveryPython,
+    },
 )
