@@ -30,6 +30,8 @@ def attach(traced: dict[str, str], chosen: dict[str, str]) -> tuple[list[str], l
     if "cupti" in chosen:
         traced["MPITRACE_CUPTI"] = options.path(chosen["cupti"])
     cuda_notes = cuda.prepare(traced, RECORDER) if "cuda" in sources else []
+    if "opencl" in sources:
+        add_opencl_layer(traced)
     nvtx_notes = []
     if "ranges" in sources:
         rival = os.path.basename(traced.get(_NVTX_INJECTION) or RECORDER)
@@ -37,13 +39,22 @@ def attach(traced: dict[str, str], chosen: dict[str, str]) -> tuple[list[str], l
             nvtx_notes.append("NVTX ranges and NCCL calls were left to another profiler")
         else:
             traced[_NVTX_INJECTION] = RECORDER
-    hooks = ["cupy"] * ("cupy" in sources) + ["torch"] * ("cuda" in sources and not cuda_notes)
+    hooks = ["cupy"] * ("cupy" in sources) + ["torch", "jax", "triton"] * (
+        "cuda" in sources and not cuda_notes
+    )
     if hooks:
         traced["MPITRACE_INTERNAL_HOOKS"] = " ".join(hooks)
         # An empty entry would put the working directory on Python's path.
         folders = [os.path.join(_HERE, "startup"), traced.get("PYTHONPATH")]
         traced["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     return cuda_notes, nvtx_notes
+
+
+def add_opencl_layer(environment: "dict[str, str] | os._Environ[str]") -> None:
+    """First, which is nearest the driver: the user's layers see only the program's own calls."""
+    layers = environment.get("OPENCL_LAYERS", "").split(":")
+    others = [it for it in layers if it and os.path.basename(it) != os.path.basename(RECORDER)]
+    environment["OPENCL_LAYERS"] = ":".join([RECORDER, *others])
 
 
 def recorder_options(chosen: dict[str, str], window: tuple[int, int] | None, speaks: bool) -> str:

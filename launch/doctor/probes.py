@@ -6,6 +6,7 @@ The last line of output is a `Verdict` as JSON. No probe makes a CUDA context or
 """
 
 import ctypes
+import glob
 import importlib.util
 import json
 import os
@@ -15,13 +16,16 @@ import tempfile
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from mpitrace.launch.environment import RECORDER
+from mpitrace.launch.environment import RECORDER, add_opencl_layer
 from mpitrace.launch.gpu import cuda
 from mpitrace.launch.spool import filesystems
 from mpitrace.text.units import format_bytes
 
 _LOW_DISK_BYTES = 10**9
 _NO_DRIVER_CONNECTION, _OTHER_SUBSCRIBER = 15, 39
+_CL_DEVICE_TYPE, _CL_DEVICE_NAME = 0x1000, 0x102B
+_CL_DEVICE_TYPE_CPU, _CL_DEVICE_TYPE_ALL = 1 << 1, 0xFFFFFFFF
+_INSTALL_POCL = "install your GPU's OpenCL driver, or for the CPU `pip install 'pyopencl[pocl]'`"
 _MPI_LIBRARIES = ("libmpi.so.40", "libmpi.so.12", "libmpich.so.12", "libmpi_abi.so.1", "libmpi.so")
 
 
@@ -118,6 +122,50 @@ def cupti() -> Verdict:
     return Verdict("no", "found no CUPTI, unless the program's environment has one", install)
 
 
+def opencl() -> Verdict:
+    add_opencl_layer(os.environ)
+    recorder = ctypes.CDLL(RECORDER)
+    # pyopencl's wheel brings a loader of its own, which only its programs use.
+    spec = importlib.util.find_spec("pyopencl")
+    bundled = (
+        glob.glob(f"{glob.escape(os.path.dirname(spec.origin or ''))}/.libs/libOpenCL*")
+        if spec
+        else []
+    )
+    verdict = Verdict("no", "found no OpenCL loader", _INSTALL_POCL)
+    for path in [*bundled, "libOpenCL.so.1"]:
+        try:
+            names = _opencl_devices(ctypes.CDLL(path))
+        except (OSError, AttributeError):
+            continue
+        if not names:
+            verdict = Verdict("no", "OpenCL shows no device", _INSTALL_POCL)
+        elif not recorder.mpitrace_opencl_attached():
+            advice = "use ocl-icd 2.3 or later, or Khronos's loader"
+            return Verdict("no", f"{path} ignores OPENCL_LAYERS", advice)
+        else:
+            return Verdict("yes", ", ".join(dict.fromkeys(names)))
+    return verdict
+
+
+def _opencl_devices(loader: ctypes.CDLL) -> list[str]:
+    handle, size, most = ctypes.c_void_p, ctypes.c_size_t, 64
+    platforms, devices = (handle * most)(), (handle * most)()
+    names = []
+    loader.clGetPlatformIDs(most, platforms, None)
+    for platform in filter(None, platforms):
+        count = ctypes.c_uint()
+        wanted = ctypes.c_uint64(_CL_DEVICE_TYPE_ALL)
+        loader.clGetDeviceIDs(handle(platform), wanted, most, devices, ctypes.byref(count))
+        for device in devices[: count.value]:
+            name, kind = ctypes.create_string_buffer(256), (ctypes.c_uint64 * 1)()
+            loader.clGetDeviceInfo(handle(device), _CL_DEVICE_NAME, size(256), name, None)
+            loader.clGetDeviceInfo(handle(device), _CL_DEVICE_TYPE, size(8), kind, None)
+            suffix = " (the CPU)" if kind[0] & _CL_DEVICE_TYPE_CPU else ""
+            names.append(name.value.decode(errors="replace") + suffix)
+    return names
+
+
 def nvml() -> Verdict:
     import pynvml
 
@@ -178,6 +226,7 @@ PROBES: dict[str, Callable[[], Verdict]] = {
     "MPI": mpi,
     "driver": driver,
     "CUPTI": cupti,
+    "OpenCL": opencl,
     "NVML": nvml,
     "CuPy": cupy,
     "disk": disk,

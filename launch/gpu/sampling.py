@@ -49,7 +49,7 @@ class Samplers:
                     facts = json.loads(line.decode(errors="replace"))
                     if facts["type"] == "stream":
                         self._used.add((name, facts["device"]))
-                    elif "uuid" in facts:
+                    elif facts.get("uuid", "").startswith(("GPU-", "MIG-")):
                         self._uuids[name, facts["device"]] = facts["uuid"]
 
     def _start(self, uuid: str) -> None:

@@ -1,4 +1,4 @@
-"""Inside a traced Python: acts on CuPy and PyTorch once the program has imported them.
+"""Inside a traced Python: acts on CuPy and on other profilers once the program has imported them.
 
 startup/sitecustomize.py loads this outside the mpitrace package, in any Python from 3.8.
 """
@@ -22,50 +22,69 @@ _RECOUNT_PERIOD_S = 0.1
 def _watch_pool(cupy: Any, recorder: Any) -> None:
     pool, sample = cupy.get_default_memory_pool(), recorder.mpitrace_sample
 
+    # By device, since the pool answers only for the current one. The samples are their sums.
+    used: dict[int, int] = {}
+    sizes: dict[int, int] = {}
+    recounts_due: dict[int, float] = {}
+
+    def recount(device: int) -> None:
+        try:
+            size, in_use = pool.total_bytes(), pool.used_bytes()
+        except Exception:  # It would be raised in the program's allocation.
+            return
+        if size:  # Otherwise the program allocates from a pool of its own.
+            sizes[device], used[device] = size, in_use
+            sample(_POOL_SIZE, sum(sizes.values()))
+
     class PoolHook(cupy.cuda.MemoryHook):  # type: ignore[misc]
         name = "mpitrace"
-        used = 0
-        recount_due = 0.0
 
-        def alloc_postprocess(self, **_: int) -> None:
-            self.recount_due = 0.0  # The pool has grown.
+        def alloc_postprocess(self, *, device_id: int, **_: int) -> None:
+            recounts_due[device_id] = 0.0  # The pool has grown.
 
-        def malloc_postprocess(self, *, mem_size: int, mem_ptr: int, **_: int) -> None:
+        def malloc_postprocess(
+            self, *, device_id: int, mem_size: int, mem_ptr: int, **_: int
+        ) -> None:
             if not mem_ptr:
                 return
-            self.used += mem_size
+            used[device_id] = used.get(device_id, 0) + mem_size
             # Asking the pool is slow, but makes up for other threads, which a hook does not see.
-            if time.monotonic() >= self.recount_due:
-                self.recount_due = time.monotonic() + _RECOUNT_PERIOD_S
-                self.recount()
-            sample(_POOL_USED, self.used)
+            if time.monotonic() >= recounts_due.get(device_id, 0.0):
+                recounts_due[device_id] = time.monotonic() + _RECOUNT_PERIOD_S
+                recount(device_id)
+            sample(_POOL_USED, sum(used.values()))
 
-        def free_postprocess(self, *, mem_size: int, **_: int) -> None:
+        def free_postprocess(self, *, device_id: int, mem_size: int, **_: int) -> None:
             # Never asks the pool: the garbage collector may free while it holds its locks.
-            self.used = max(self.used - mem_size, 0)
-            sample(_POOL_USED, self.used)
-
-        def recount(self) -> None:
-            try:
-                size, used = pool.total_bytes(), pool.used_bytes()
-            except Exception:  # It would be raised in the program's allocation.
-                return
-            if size:  # Otherwise the program allocates from a pool of its own.
-                self.used = used
-                sample(_POOL_SIZE, size)
+            used[device_id] = max(used.get(device_id, 0) - mem_size, 0)
+            sample(_POOL_USED, sum(used.values()))
 
     PoolHook().__enter__()
 
 
-def _give_way_to_torch(profiler: Any, recorder: Any) -> None:
-    prepare_trace = profiler.profile._prepare_trace
+def _release_cupti_before(owner: Any, name: str, profiler: bytes, recorder: Any) -> None:
+    start = getattr(owner, name)
 
+    def release_and_start(*arguments: Any, **keywords: Any) -> Any:
+        recorder.mpitrace_release_cupti(profiler)
+        return start(*arguments, **keywords)
+
+    setattr(owner, name, release_and_start)
+
+
+def _give_way_to_torch(module: Any, recorder: Any) -> None:
     # Even a profile of the CPU alone sets CUPTI up.
-    def _prepare_trace(*arguments: Any, **keywords: Any) -> Any:
-        recorder.mpitrace_release_cupti()
-        return prepare_trace(*arguments, **keywords)
+    _release_cupti_before(module.profile, "_prepare_trace", b"torch.profiler", recorder)
 
-    profiler.profile._prepare_trace = _prepare_trace
+
+def _give_way_to_jax(module: Any, recorder: Any) -> None:
+    # Profile-guided compilation opens a session too, and a server may be asked for one any time.
+    for name in ("ProfilerSession", "start_server"):
+        _release_cupti_before(module._profiler, name, b"JAX's profiler", recorder)
+
+
+def _give_way_to_proton(module: Any, recorder: Any) -> None:
+    _release_cupti_before(module.libproton, "start", b"Triton's Proton", recorder)
 
 
 class _AfterImport:
@@ -110,7 +129,12 @@ def _apply(hook: Callable[[Any, Any], None], module: Any) -> None:
             recorder.mpitrace_note(f"{module.__name__} could not be hooked: {error!a}".encode())
 
 
-_HOOKS = {"cupy": _watch_pool, "torch.autograd.profiler": _give_way_to_torch}
+_HOOKS = {
+    "cupy": _watch_pool,
+    "torch.autograd.profiler": _give_way_to_torch,
+    "jax._src.profiler": _give_way_to_jax,
+    "triton.profiler.profile": _give_way_to_proton,
+}
 _wanted = os.environ.get("MPITRACE_INTERNAL_HOOKS", "").split()
 sys.meta_path.insert(
     0, _AfterImport({name: hook for name, hook in _HOOKS.items() if name.split(".")[0] in _wanted})

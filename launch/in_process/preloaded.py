@@ -8,7 +8,7 @@ _SIGNATURES = {
     "mpitrace_range_begin": (ctypes.c_uint64, ctypes.c_char_p, ctypes.c_bool, ctypes.c_int64),
     "mpitrace_range_end": (None, ctypes.c_uint64),
     "mpitrace_sample": (None, ctypes.c_char_p, ctypes.c_int64),
-    "mpitrace_release_cupti": (None,),
+    "mpitrace_release_cupti": (None, ctypes.c_char_p),
     "mpitrace_note": (None, ctypes.c_char_p),
 }
 

@@ -88,6 +88,9 @@ class Gpu(Struct, frozen=True, kw_only=True):
     #: As a process numbered it; two processes may each call a different GPU 0.
     number: int | None = None
     name: str | None = None
+    #: The host's own CPUs as an OpenCL device. It is never called a GPU, and processes on it run
+    #: side by side instead of taking turns.
+    is_cpu: bool = False
 
 
 class Track(Struct, frozen=True, kw_only=True):

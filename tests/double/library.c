@@ -180,11 +180,12 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream
 /* Fills in the times of work that has ended. True if nothing else is left. */
 static bool settle(struct buffer *buffer) {
     size_t left = 0;
+    int64_t offset_ns = clock_step_ns + planted("CUPTI_DOUBLE_GPU_CLOCK_ERROR_NS");
     for (size_t at = 0; at < buffer->unfinished_count; at++) {
         struct unfinished work = buffer->unfinished[at];
         uint64_t start, end;
         if (gpu_finished(work.ticket, &start, &end))
-            memcpy(work.times, (uint64_t[]){start + clock_step_ns, end + clock_step_ns}, 16);
+            memcpy(work.times, (uint64_t[]){start + offset_ns, end + offset_ns}, 16);
         else buffer->unfinished[left++] = work;
     }
     buffer->unfinished_count = left;
@@ -274,6 +275,16 @@ void double_profile(bool start) {
     call_subscriber(CUPTI_CB_DOMAIN_DRIVER_API, id, &call);
     call.callbackSite = CUPTI_API_EXIT;
     call_subscriber(CUPTI_CB_DOMAIN_DRIVER_API, id, &call);
+}
+
+/* CUPTI finalises itself, and the records that it holds are gone. */
+void double_fail_fatally(void) {
+    CUpti_StateData state = {.notification = {CUPTI_ERROR_HARDWARE, "planted fault"}};
+    pthread_mutex_lock(&lock);
+    call_subscriber(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &state);
+    memset(enabled, 0, sizeof enabled);
+    oldest = current = NULL;
+    pthread_mutex_unlock(&lock);
 }
 
 /* From now on every flush blocks, as if a thread had been interrupted inside CUPTI. */

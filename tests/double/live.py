@@ -73,6 +73,12 @@ class Gpu:
         with self.call("cudaEventSynchronize", awaits=("event", 0, number)):
             self._await(ticket)
 
+    def make_wait(self, stream, event):
+        """As cudaStreamWaitEvent, for a stream whose own work ends before that event."""
+        number, self._last_tickets[stream] = event
+        with self.call("cudaStreamWaitEvent", awaits=("stream for event", stream, number)):
+            pass
+
     def launch_graph(self, kernels, stream=DEFAULT_STREAM):
         """`kernels` are names with their ms, which run one after another."""
         with self.call("cudaGraphLaunch") as correlation:

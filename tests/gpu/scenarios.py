@@ -102,6 +102,9 @@ class RealGpu:
         self._streams[1].synchronize()
         event.synchronize()
 
+    def make_second_stream_wait(self):
+        self._streams[1].wait_event(self._streams[0].record())
+
     def run_graph(self, spins_ms, launches):
         self._streams[0].begin_capture()
         for ms in spins_ms:
@@ -163,6 +166,9 @@ class SimulatedGpu:
         event = self._gpu.record_event()
         self._gpu.synchronize(live.DEFAULT_STREAM + 1)
         self._gpu.synchronize_event(event)
+
+    def make_second_stream_wait(self):
+        self._gpu.make_wait(live.DEFAULT_STREAM + 1, self._gpu.record_event())
 
     def run_graph(self, spins_ms, launches):
         for _ in range(launches):
@@ -239,6 +245,13 @@ def awaited_streams(gpu):
     gpu.spin(20)
     gpu.mirror(*LAUNCHES[1][:4])
     gpu.wait_for_streams()
+
+
+def chained_streams(gpu):
+    gpu.spin(20)
+    gpu.make_second_stream_wait()
+    gpu.mirror(*LAUNCHES[1][:4])
+    gpu.synchronize()
 
 
 def capture(gpu):

@@ -5,6 +5,8 @@ import importlib.util
 import pytest
 
 from mpitrace.model.layout import ABSENT, Counter, Kind
+from tests.double import jobs
+from tests.double.build import REPOSITORY
 from tests.launch.recorded import recorded, script
 from tests.running import PROGRAMS, mpitrace, require, run, succeeded
 
@@ -73,6 +75,55 @@ def test_torch_profiler_still_sees_kernels_and_our_gap_is_said(traced, tmp_path)
     assert "sin_kernel" in kernels
     assert "cos_kernel" not in kernels
     assert any("torch.profiler" in note for note in rank.process.notes)
+
+
+JAX_PROFILER = """
+    import glob, gzip, os, sys
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+    values, folder = jax.numpy.ones(1000), os.path.dirname(sys.argv[0])
+    jax.numpy.sin(values).block_until_ready()
+    with jax.profiler.trace(folder, create_perfetto_trace=True):
+        jax.numpy.cos(values).block_until_ready()
+    path = glob.glob(f"{folder}/plugins/profile/*/perfetto_trace.json.gz")[0]
+    assert b"Stream #" in gzip.open(path).read()
+"""
+PROTON = """
+    import sys, torch, triton.profiler as proton
+    values = torch.ones(1000, device="cuda")
+    values.sin_().sum().item()
+    proton.start(sys.argv[0])
+    values.cos_().sum().item()
+    proton.finalize()
+    assert "cos_kernel" in open(f"{sys.argv[0]}.hatchet").read()
+"""
+
+
+@pytest.mark.parametrize(
+    ("package", "source", "title"),
+    [("jax", JAX_PROFILER, "JAX's profiler"), ("triton", PROTON, "Proton")],
+    ids=["jax", "proton"],
+)
+def test_other_profiler_still_sees_kernels_and_our_gap_is_said(
+    traced, tmp_path, package, source, title
+):
+    if not importlib.util.find_spec(package):
+        pytest.skip(f"needs {package}")
+    rank = traced(*script(tmp_path, source))[0]
+    assert len(rank.of(Kind.KERNEL))
+    assert not any("cos" in name for name in rank.names(Kind.KERNEL))
+    assert any(title in note for note in rank.process.notes)
+
+
+@pytest.mark.parametrize(
+    ("example", "ranks", "kernel"),
+    [("jacobi", 4, "relax"), ("shared_gpu", 4, "cosine"), ("round_trip", 1, "add_one")],
+)
+def test_example_runs_on_the_gpu(real_gpu, tmp_path, example, ranks, kernel):
+    done = jobs.run([REPOSITORY / f"examples/{example}.py"], tmp_path / "out", ranks, real_gpu)
+    assert "Computing with CuPy" in succeeded(done).stdout
+    assert [set(it.names(Kind.KERNEL)) for it in recorded(tmp_path / "out")] == [{kernel}] * ranks
+    succeeded(mpitrace("merge", tmp_path / "out"))
 
 
 def test_pool_and_nvml_follow_a_known_allocation(traced, tmp_path):

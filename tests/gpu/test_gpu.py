@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mpitrace
+from mpitrace.model.events import end_ns
 from mpitrace.model.layout import Kind
 from tests.double import jobs
 from tests.gpu import scenarios
@@ -49,21 +50,31 @@ def test_kernel_durations_agree_with_cuda_events(record):
     assert durations_ns == pytest.approx([ms * 1e6 for ms in scenarios.SPINS_MS], rel=0.02)
 
 
-def test_kernels_lie_between_their_launch_and_their_synchronise(record, backend):
-    trace, facts = record("launch_and_wait", "60" if backend == "cupy" else "0.7")
-    kernels, calls = trace.kernels, trace.api_calls
-    waits = calls[calls["name"] == "cudaDeviceSynchronize"]
-    assert len(kernels) == len(waits) == facts["launches"]
+def clock_margins_ns(directory):
+    """From each launch to its kernel, and from there to the synchronise's return; as recorded,
+    since the merge moves GPU work until both are positive."""
+    (rank,) = recorded(directory)
+    kernels, calls = rank.of(Kind.KERNEL), rank.of(Kind.API)
+    launches = calls[np.isin(calls["correlation"], kernels["correlation"])]
+    waits = rank.of(Kind.API, "cudaDeviceSynchronize")
+    return np.array([kernels["start_ns"] - launches["start_ns"], end_ns(waits) - end_ns(kernels)])
 
-    after_launch_ns = kernels["start_ns"] - kernels["launch_ns"]
-    before_return_ns = (
-        waits["start_ns"] + waits["duration_ns"] - kernels["start_ns"] - kernels["duration_ns"]
-    )
-    print(f"least margins: {after_launch_ns.min()} ns and {before_return_ns.min()} ns")
-    assert after_launch_ns.min() >= -CLOCK_SLACK_NS
-    assert before_return_ns.min() >= -CLOCK_SLACK_NS
-    assert np.median(after_launch_ns) > 0
-    assert np.median(before_return_ns) > 0
+
+def test_kernels_lie_between_their_launch_and_their_synchronise(record, backend, tmp_path):
+    _, facts = record("launch_and_wait", "60" if backend == "cupy" else "0.7")
+    margins_ns = clock_margins_ns(tmp_path / "out")
+    print(f"least margins: {margins_ns.min(axis=1)} ns")
+    assert margins_ns.shape == (2, facts["launches"])
+    assert margins_ns.min() >= -CLOCK_SLACK_NS
+    assert (np.median(margins_ns, axis=1) > 0).all()
+
+
+@pytest.mark.parametrize("backend", ["double"])
+@pytest.mark.parametrize("error_ns", [-3_000_000, 3_000_000])
+def test_that_check_finds_a_planted_clock_error(play, error_ns, tmp_path):
+    out = tmp_path / "out"
+    play("launch_and_wait", "0.2", out=out, CUPTI_DOUBLE_GPU_CLOCK_ERROR_NS=error_ns)
+    assert clock_margins_ns(out).min() == pytest.approx(-abs(error_ns), rel=0.2)
 
 
 def test_four_ranks_on_one_gpu_are_seen_to_share_it(record, backend):
@@ -93,6 +104,16 @@ def test_synchronises_name_the_streams_that_they_waited_for(record, tmp_path):
     calls = dict(zip(rank.of(Kind.API)["correlation"].tolist(), rank.names(Kind.API), strict=True))
     waits = [(calls[it["correlation"]], it["track"]) for it in rank.of(Kind.AWAIT)]
     assert waits[-2:] == [("cudaStreamSynchronize", second), ("cudaEventSynchronize", first)]
+
+
+def test_stream_names_the_stream_that_it_waited_for(record, tmp_path):
+    record("chained_streams", MPITRACE_AWAITS="always")
+    (rank,) = recorded(tmp_path / "out")
+    first, second = np.sort(rank.of(Kind.KERNEL), order="correlation")
+    (wait,), (recording,) = rank.of(Kind.STREAM_WAIT), rank.of(Kind.API, "cudaEventRecord")
+    assert (wait["track"], wait["peer"]) == (second["track"], first["track"])
+    assert wait["start_ns"] - wait["bytes"] == pytest.approx(recording["start_ns"], abs=1000)
+    assert second["start_ns"] >= end_ns(first) - CLOCK_SLACK_NS
 
 
 def test_capture_window_holds_the_kernels_launched_in_it(record):

@@ -32,26 +32,38 @@ enum cupti_activity {
     ACTIVITY_SYNCHRONIZATION = 38,
 };
 
-enum cupti_wait { WAIT_FOR_EVENT = 1, WAIT_FOR_STREAM = 3 };
+enum cupti_wait { WAIT_FOR_EVENT = 1, STREAM_WAITS_FOR_EVENT = 2, WAIT_FOR_STREAM = 3 };
 
-enum cupti_domain { DOMAIN_DRIVER = 1, DOMAIN_RUNTIME = 2, DOMAIN_RESOURCE = 3 };
+enum cupti_domain { DOMAIN_DRIVER = 1, DOMAIN_RUNTIME = 2, DOMAIN_RESOURCE = 3, DOMAIN_STATE = 6 };
 
 /* Each domain numbers its calls separately. */
 enum cupti_call_id {
     RUNTIME_GET_LAST_ERROR = 10,
     RUNTIME_PEEK_AT_LAST_ERROR = 11,
     RUNTIME_GET_DEVICE = 17,
+    RUNTIME_GET_POINTER_ATTRIBUTES = 151,
     RUNTIME_DEVICE_RESET = 164,
+    RUNTIME_IS_CAPTURING = 317,
+    RUNTIME_IS_CAPTURING_PER_THREAD = 318,
     /* From CUDA 13, the parts of a launch with <<< >>>. */
     RUNTIME_PUSH_CONFIGURATION = 502,
     RUNTIME_POP_CONFIGURATION = 503,
     RUNTIME_GET_KERNEL = 504,
+    DRIVER_GET_CONTEXTS_DEVICE = 16,
+    DRIVER_QUERY_EVENT = 120,
     DRIVER_GET_CURRENT_CONTEXT = 304,
     DRIVER_PROFILER_START = 308,
     DRIVER_PROFILER_STOP = 309,
+    DRIVER_GET_POINTER_ATTRIBUTE = 310,
     DRIVER_GET_PRIMARY_CONTEXT_STATE = 392,
+    DRIVER_GET_POINTER_ATTRIBUTES = 450,
+    DRIVER_IS_CAPTURING = 499,
+    DRIVER_IS_CAPTURING_PER_THREAD = 500,
     DRIVER_GET_KERNEL_ATTRIBUTE = 686,
+    DRIVER_GET_KERNEL_NAME = 719,
+    DRIVER_GET_ANY_CONTEXTS_DEVICE = 795,
     RESOURCE_CONTEXT_CREATED = 1,
+    STATE_FATAL_ERROR = 1,
 };
 
 enum cupti_route {
@@ -131,10 +143,12 @@ struct cupti_copy {
     uint64_t bytes;
     struct cupti_span span;
     struct cupti_stream stream;
-    /* A peer copy has its two devices here, and its correlation after them. */
-    uint32_t correlation;
-    char unread_48[12];
-    uint32_t peer_correlation;
+    union {
+        uint32_t correlation;
+        struct {
+            uint32_t source_device, source_context, target_device, target_context, correlation;
+        } peer;
+    };
 };
 
 struct cupti_memset {
@@ -166,8 +180,7 @@ struct cupti_synchronization {
 /* A CUDA event was recorded on a stream. */
 struct cupti_event {
     uint32_t activity;
-    char unread_4[4];
-    uint32_t context, stream, id;
+    uint32_t correlation, context, stream, id;
     char unread_20[28];
     uint64_t occurrence; /* From 12.8. */
 };
@@ -197,6 +210,12 @@ struct cupti_device {
 /* What a callback of the driver or runtime domain is given. */
 struct cupti_callback {
     uint32_t site;
+};
+
+/* And one of the state domain. */
+struct cupti_state {
+    uint32_t result;
+    const char *message;
 };
 
 typedef void cupti_on_event(void *user, uint32_t domain, uint32_t id, const void *details);

@@ -27,7 +27,9 @@ enum { FLUSH_PERIOD_MS = 250, PATIENCE_AT_EXIT_MS = 5000, PATIENCE_AT_SIGTERM_MS
 /* A child forked later inherits our handlers and CUPTI's buffers, but not the right to use them. */
 static pid_t owner;
 static bool thread_started;
-static atomic_bool exiting, terminating, releasing;
+static atomic_bool exiting, terminating;
+/* The profiler to which CUPTI is being left. */
+static _Atomic(const char *) successor;
 /* NULL unless CUPTI is ours. */
 static _Atomic(void *) subscription;
 /* Last flushes that were asked of our thread, and that it has done. */
@@ -83,6 +85,8 @@ int cupti_supply_buffers(void) {
 static int flush(uint32_t flags) {
     static atomic_bool gpus_asked_for;
     int result = cupti.ActivityFlushAll(flags);
+    /* Exit takes the driver apart. */
+    if (!exiting) cupti_identify_gpus();
     /* GPUs are described once, as the driver starts, which may have been before we listened. */
     if (cupti_gpus_undescribed() && cupti.ActivityEnableAndDump &&
         !atomic_exchange(&gpus_asked_for, true)) {
@@ -97,13 +101,14 @@ static int flush(uint32_t flags) {
 static void flush_last(void) {
     static atomic_bool announced;
     if (!subscription) return;
-    bool leaving = releasing;
+    const char *leaving = successor;
     if (leaving) cupti_stop_activities();
     int result = flush(FLUSH_FORCED);
     struct line line;
     if (leaving) {
         cupti.Unsubscribe(atomic_exchange(&subscription, NULL));
         line_begin(&line, "cuda_released");
+        line_text(&line, "to", leaving);
         line_integer(&line, "monotonic_ns", clock_read_ns(CLOCK_MONOTONIC_RAW));
         line_commit(&line);
     }
@@ -163,8 +168,8 @@ static void flush_at_end(void) {
     while (terminating) pause();
 }
 
-void cupti_release(void) {
-    releasing = true;
+void cupti_release(const char *profiler) {
+    successor = profiler;
     if (subscription) flush_at_end();
 }
 
@@ -221,6 +226,12 @@ void cupti_on_program_event(void *user, uint32_t domain, uint32_t id, const void
         const struct cupti_callback *call = details;
         if (id == DRIVER_PROFILER_START && call->site != SITE_ENTER) cupti_capture_requested(true);
         if (id == DRIVER_PROFILER_STOP && call->site == SITE_ENTER) cupti_capture_requested(false);
+    } else if (domain == DOMAIN_STATE && id == STATE_FATAL_ERROR) {
+        /* CUPTI finalises itself, and may not be called again. */
+        const struct cupti_state *state = details;
+        if (atomic_exchange(&subscription, NULL))
+            journal_note("GPU work ends early: CUPTI shut itself down after error %u (%s)",
+                         state->result, state->message ?: "it gave no reason");
     } else if (domain == DOMAIN_RESOURCE && id == RESOURCE_CONTEXT_CREATED) {
         /* Exit handlers run last first, and CUDA has registered its own since we did. */
         if (!atomic_exchange(&context_seen, true)) atexit(flush_at_exit);
@@ -230,6 +241,7 @@ void cupti_on_program_event(void *user, uint32_t domain, uint32_t id, const void
 void cupti_start_flushing(void *subscriber) {
     cupti.EnableCallback(true, subscriber, DOMAIN_RUNTIME, RUNTIME_DEVICE_RESET);
     cupti.EnableCallback(true, subscriber, DOMAIN_RESOURCE, RESOURCE_CONTEXT_CREATED);
+    cupti.EnableCallback(true, subscriber, DOMAIN_STATE, STATE_FATAL_ERROR); /* Not in 12.1. */
     if (options()->on_request) {
         cupti.EnableCallback(true, subscriber, DOMAIN_DRIVER, DRIVER_PROFILER_START);
         cupti.EnableCallback(true, subscriber, DOMAIN_DRIVER, DRIVER_PROFILER_STOP);

@@ -13,4 +13,4 @@ cupti_on_event cupti_on_program_event;
 void cupti_start_flushing(void *subscriber);
 
 /* Takes CUPTI's last records and leaves it to another profiler, if we were using it. */
-void cupti_release(void);
+void cupti_release(const char *profiler);

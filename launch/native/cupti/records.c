@@ -12,15 +12,15 @@
 #include "cupti/gpus.h"
 #include "cupti/load.h"
 #include "map.h"
+#include "shapes.h"
 #include "spool/spool.h"
 
-enum { BATCH_RECORDS = 256, MOST_REMEMBERED_SHAPES = 1 << 16 };
+enum { BATCH_RECORDS = 256, LONGEST_POLL_GAP_NS = 20000 };
 
 /* CUPTI calls us with its own locks held, so it is never called under this one. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct spool spool;
-static struct map kernels, shapes, streams, threads;
-static int32_t shape_count;
+static struct map kernels, streams, threads;
 static int64_t last_pair_ticks;
 
 static atomic_uint own_thread;
@@ -45,7 +45,7 @@ static uint32_t stream_track(struct cupti_stream stream) {
     uint64_t key = hash_word((uint64_t)stream.device << 32 | stream.context, stream.id);
     uint64_t *track = map_insert(&streams, key);
     if (track && *track) return *track - 1;
-    cupti_gpu_used();
+    cupti_gpu_used(stream.device);
     uint32_t number = journal_stream_track(stream.device, stream.context, stream.id);
     if (track) *track = number + 1;
     awaits_learn_stream(stream, number);
@@ -54,23 +54,12 @@ static uint32_t stream_track(struct cupti_stream stream) {
 
 static int32_t shape_of(const struct cupti_kernel *kernel) {
     const struct cupti_launch *launch = &kernel->launch;
-    /* Grids that follow the data never stop being new. Forgetting them keeps memory flat, at the
-     * price of a repeated line. */
-    if (shapes.count == MOST_REMEMBERED_SHAPES) map_clear(&shapes);
-    uint64_t *shape = map_insert(&shapes, hash_bytes(kernel->registers, launch, sizeof *launch));
-    if (!shape) return ABSENT;
-    if (!*shape) {
-        *shape = ++shape_count;
-        struct line line;
-        line_begin(&line, "shape");
-        line_integers(&line, "grid", launch->grid, 3);
-        line_integers(&line, "block", launch->block, 3);
-        line_integer(&line, "registers", kernel->registers);
-        line_integer(&line, "static_shared_bytes", launch->static_shared_bytes);
-        line_integer(&line, "dynamic_shared_bytes", launch->dynamic_shared_bytes);
-        line_commit(&line);
-    }
-    return *shape - 1;
+    struct shape shape = {.registers = kernel->registers,
+                          .static_shared_bytes = launch->static_shared_bytes,
+                          .dynamic_shared_bytes = launch->dynamic_shared_bytes};
+    memcpy(shape.grid, launch->grid, sizeof shape.grid);
+    memcpy(shape.block, launch->block, sizeof shape.block);
+    return shape_number(&shape);
 }
 
 /* A kernel, and how it was last launched: most likely also how it will be next. */
@@ -186,8 +175,12 @@ static void store_copy(const struct cupti_copy *copy) {
     record->variant = direction_of(copy);
     record->name = cached_name(&names[record->variant], texts[record->variant]);
     record->track = stream_track(copy->stream);
-    record->correlation =
-        widened(copy->activity == ACTIVITY_PEER_COPY ? copy->peer_correlation : copy->correlation);
+    bool between_gpus = copy->activity == ACTIVITY_PEER_COPY;
+    record->correlation = widened(between_gpus ? copy->peer.correlation : copy->correlation);
+    if (between_gpus) {
+        record->peer = copy->peer.source_device;
+        record->tag = copy->peer.target_device;
+    }
     record->bytes = copy->bytes;
     record->flags |= memory_flag(copy->source_memory) | memory_flag(copy->target_memory);
     spool_publish(record, KIND_COPY);
@@ -205,24 +198,57 @@ static void store_memset(const struct cupti_memset *set) {
     spool_publish(record, KIND_MEMSET);
 }
 
-static void store_call(const struct cupti_call *call, uint32_t name) {
+/* Folds a poll into the latest record, if that is the same poll and has only just ended. */
+static bool fold_poll(const struct cupti_call *call, uint32_t name, uint32_t track) {
+    struct record *last = spool.next > spool.segment ? spool.next - 1 : NULL;
+    if (!last || journal_gave_up || last->kind != KIND_API || last->name != name ||
+        last->track != track || call->span.start - last->end > LONGEST_POLL_GAP_NS ||
+        call->span.end < call->span.start)
+        return false;
+    last->end = call->span.end;
+    last->count++;
+    return true;
+}
+
+static void store_call(const struct cupti_call *call, struct cupti_function function) {
+    uint32_t track = thread_track(call->thread);
+    if (function.records_event) awaits_learn_recording_call(call);
+    if (function.is_poll && fold_poll(call, function.name, track)) return;
     struct record *record = reserve(call->span);
     if (!record) return;
-    record->name = name;
-    record->track = thread_track(call->thread);
+    record->name = function.name;
+    record->track = track;
     record->correlation = widened(call->correlation);
     spool_publish(record, KIND_API);
 }
 
-static void store_await(const struct cupti_synchronization *wait, uint32_t track) {
-    static uint32_t name;
+static void store_await(const struct await *await) {
+    static uint32_t names[2];
+    const struct cupti_synchronization *wait = &await->wait;
+    bool by_stream = wait->type == STREAM_WAITS_FOR_EVENT;
     /* It only adds to its call's record, which is the one to be counted if it has no time. */
     struct record *record = wait->span.start ? reserve(wait->span) : NULL;
     if (!record) return;
-    record->name = cached_name(&name, "awaited");
-    record->track = track;
+    record->name = cached_name(&names[by_stream], by_stream ? "stream wait" : "awaited");
+    record->track = by_stream ? await->waiting_track : await->awaited_track;
     record->correlation = widened(wait->correlation);
-    spool_publish(record, KIND_AWAIT);
+    record->bytes = await->before_ns;
+    if (by_stream) {
+        record->end = record->start;
+        record->peer = await->awaited_track;
+    }
+    spool_publish(record, by_stream ? KIND_STREAM_WAIT : KIND_AWAIT);
+}
+
+/* Only what an untraced program would not have paid is a stall of ours. */
+static enum kind overhead_kind(uint32_t cause) {
+    switch (cause) {
+    case OVERHEAD_COMPILER:
+    case OVERHEAD_MODULE_LOADING:
+    case OVERHEAD_FUNCTION_LOADING: return KIND_STARTUP;
+    case OVERHEAD_COMMAND_BUFFER_FULL: return KIND_BACKPRESSURE;
+    default: return KIND_STALL;
+    }
 }
 
 static const char *overhead_name(uint32_t cause) {
@@ -253,13 +279,13 @@ static void store_overhead(const struct cupti_overhead *overhead) {
     if (!record) return;
     record->name = journal_name(overhead_name(overhead->cause));
     record->track = thread_track(thread);
-    spool_publish(record, KIND_STALL);
+    spool_publish(record, overhead_kind(overhead->cause));
 }
 
 /* Records for which everything that needs CUPTI has been done. */
 struct batch {
     const void *records[BATCH_RECORDS];
-    uint32_t call_names[BATCH_RECORDS];
+    struct cupti_function functions[BATCH_RECORDS];
     size_t count;
 };
 
@@ -275,7 +301,7 @@ static void store_batch(struct batch *batch) {
         case ACTIVITY_PEER_COPY: store_copy(record); break;
         case ACTIVITY_MEMSET: store_memset(record); break;
         case ACTIVITY_DRIVER_CALL:
-        case ACTIVITY_RUNTIME_CALL: store_call(record, batch->call_names[at]); break;
+        case ACTIVITY_RUNTIME_CALL: store_call(record, batch->functions[at]); break;
         case ACTIVITY_SYNCHRONIZATION: awaits_add(record, store_await); break;
         case ACTIVITY_EVENT: awaits_learn_event(record); break;
         case ACTIVITY_OVERHEAD: store_overhead(record); break;
@@ -296,8 +322,9 @@ void cupti_store_buffer(uint8_t *buffer, size_t filled) {
     while ((result = cupti.ActivityGetNextRecord(buffer, filled, &record)) == RESULT_SUCCESS) {
         uint32_t activity = activity_of(record);
         if (activity == ACTIVITY_DRIVER_CALL || activity == ACTIVITY_RUNTIME_CALL) {
-            if (cupti_is_chatter(record)) continue;
-            batch.call_names[batch.count] = cupti_call_name(record);
+            const struct cupti_call *call = record;
+            if (cupti_is_chatter(call) || (own_thread && call->thread == own_thread)) continue;
+            batch.functions[batch.count] = cupti_function_of(call);
         }
         batch.records[batch.count++] = record;
         if (batch.count == BATCH_RECORDS) store_batch(&batch);

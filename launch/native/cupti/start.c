@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "cupti/flush.h"
 #include "cupti/load.h"
@@ -10,7 +11,8 @@
 #include "cupti/window.h"
 #include "spool/journal.h"
 
-static atomic_bool unwelcome;
+/* The program's own profiler, once it has started one. */
+static _Atomic(const char *) rival;
 
 static const char *name_of(int result) {
     const char *text = NULL;
@@ -42,12 +44,23 @@ static bool succeeded(int result, const char *function) {
     return false;
 }
 
+/* From NVIDIA's release notes; each was mended in Update 1 of its release. */
+static void warn_of_faults(uint32_t version, const char *text) {
+    const char *fault = version == 130000   ? "can crash or hang the program as it flushes"
+                        : version == 130400 ? "takes ever more CPU time in a long trace"
+                                            : NULL;
+    if (fault)
+        journal_note("CUPTI %s %s; install a later nvidia-cuda-cupti, and name it in "
+                     "MPITRACE_CUPTI", text, fault);
+}
+
 static bool version_is_known(uint32_t version) {
     /* From CUDA 13 the number spells the release; before, it only counted changes. */
     char text[32];
     if (version < CUPTI_13) sprintf(text, "API %u", version);
     else sprintf(text, "%u.%u.%u", version / 10000, version / 100 % 100, version % 100);
     journal_setting("cupti", text);
+    warn_of_faults(version, text);
     if (version >= OLDEST_CUPTI_VERSION && version < 140000) return true;
     /* Its records may be laid out differently, and a wrong pointer would crash the program. */
     journal_note(NOT_RECORDED "%s is of version %s, and mpitrace reads those of CUDA 12.1 to 13; "
@@ -57,9 +70,9 @@ static bool version_is_known(uint32_t version) {
 
 static bool start_recording(void) {
     void *subscriber;
-    if (unwelcome) {
-        journal_note(NOT_RECORDED "the program started torch.profiler, and CUPTI serves only one "
-                     "profiler; run without it to get GPU lanes");
+    if (rival) {
+        journal_note(NOT_RECORDED "the program started %s, and CUPTI serves only one profiler; "
+                     "run without it to get GPU lanes", rival);
         return false;
     }
     /* Subscribing comes first, since no other call reports a rival. */
@@ -101,7 +114,9 @@ EXPORT int InitializeInjection(void) {
     return 1;
 }
 
-/* For Python, before torch.profiler starts: it would take CUPTI from us, or fail to get it. */
-EXPORT void mpitrace_release_cupti(void) {
-    if (!atomic_exchange(&unwelcome, true)) cupti_release();
+/* For Python, before another profiler starts: it would take CUPTI from us, or fail to get it. */
+EXPORT void mpitrace_release_cupti(const char *profiler) {
+    const char *none = NULL;
+    if (!rival && atomic_compare_exchange_strong(&rival, &none, strdup(profiler) ?: "a profiler"))
+        cupti_release(rival);
 }

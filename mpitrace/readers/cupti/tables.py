@@ -9,7 +9,6 @@ from mpitrace.readers.building.builder import RecordingBuilder
 from mpitrace.readers.cupti.database import Database, known
 
 PREFIX = "CUPTI_ACTIVITY_KIND_"
-STREAM_SYNCHRONISE = 3
 
 #: By `copyKind`. A CUDA array is device memory; from 11 on, unified memory is migrated.
 DIRECTIONS = {
@@ -56,10 +55,13 @@ def add_kernels(
 
 
 def add_copies(database: Database, table: str, streams: Streams, pageable: int) -> None:
-    for row in database.rows(PREFIX + table, f"{_WORK} bytes copyKind srcKind dstKind"):
+    columns = f"{_WORK} bytes copyKind srcKind dstKind srcDeviceId dstDeviceId"
+    for row in database.rows(PREFIX + table, columns):
         builder, track = streams(*row[3:7])
-        size, kind, source, target = row[7:]
+        size, kind, source, target = row[7:11]
         direction = DIRECTIONS.get(kind, Direction.UNKNOWN)
+        gpus = row[11:] if direction == Direction.PtoP else (ABSENT, ABSENT)
+        from_gpu, to_gpu = (it if 0 <= it < 1 << 31 else ABSENT for it in gpus)
         flags = MEMORY.get(source - pageable, 0) | MEMORY.get(target - pageable, 0)
         builder.add(
             Kind.COPY,
@@ -68,6 +70,8 @@ def add_copies(database: Database, table: str, streams: Streams, pageable: int) 
             *_times(row),
             size=max(size, ABSENT),
             correlation=row[2] or ABSENT,  # No call launches a migration.
+            peer=from_gpu,
+            tag=to_gpu,
             flags=Flag.MANAGED if kind >= FIRST_MIGRATION else flags,
             variant=direction,
         )
@@ -78,18 +82,6 @@ def add_memsets(database: Database, streams: Streams) -> None:
         builder, track = streams(*row[3:7])
         size = max(row[7], ABSENT)
         builder.add(Kind.MEMSET, "Memset", track, *_times(row), size=size, correlation=row[2])
-
-
-def awaited_streams(database: Database, type_column: str) -> dict[tuple[int, int], tuple[int, int]]:
-    """From the process and correlation of a call to the context and stream that it waited for."""
-    columns = f"{type_column} globalPid correlationId contextId streamId"
-    return {
-        (process, correlation): (context, stream)
-        for kind, process, correlation, context, stream in database.rows(
-            PREFIX + "SYNCHRONIZATION", columns
-        )
-        if kind == STREAM_SYNCHRONISE
-    }
 
 
 def _times(row: tuple[int, ...]) -> tuple[int, int]:

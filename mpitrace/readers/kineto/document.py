@@ -37,6 +37,13 @@ class Arguments(Struct, gc=False, omit_defaults=True):
     group: Any = field(default=None, name="Process Group Name")
     group_ranks: Any = field(default=None, name="Process Group Ranks")
     sequence: Any = field(default=None, name="Seq")
+    #: Of a peer copy, which has no `context`.
+    from_device: Any = field(default=None, name="fromDevice")
+    to_device: Any = field(default=None, name="toDevice")
+    in_context: Any = field(default=None, name="inContext")
+    #: Of a wait for an event.
+    wait_on_stream: Any = None
+    record_correlation: Any = field(default=None, name="wait_on_cuda_event_record_corr_id")
 
 
 class Event(Struct, gc=False):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import msgspec
 import numpy as np
@@ -18,12 +18,15 @@ from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
 from mpitrace.model.metadata import Gpu, Process, Recording, Shape, Track
 from mpitrace.readers.building.builder import LATEST_NS, RecordingBuilder
 from mpitrace.readers.building.demangling import demangled
+from mpitrace.readers.cupti.database import known
+from mpitrace.readers.cupti.overhead import overhead_kind
+from mpitrace.readers.cupti.waits import add_wait
 from mpitrace.readers.kineto.document import Arguments, Event, parts
 
 NO_ARGUMENTS = Arguments()
 LATEST_US = LATEST_NS // 1000
 
-DESCRIBED = ("track", "bytes", "detail", "tag", "flags", "variant")
+DESCRIBED = ("track", "bytes", "detail", "peer", "tag", "flags", "variant")
 MAX_DESCRIPTIONS = 1 << 16
 _encode = msgspec.json.Encoder().encode
 #: Our own exports for Perfetto look much alike, and often lie beside the run that they came from.
@@ -94,7 +97,8 @@ class _Events:
         self._name = cache(lambda name: builder.names[demangled(str(name or ""))])
         self._thread = cache(lambda tid: builder.tracks[Track(thread=_number(tid))])
         self._descriptions: dict[bytes, tuple[int, ...]] = {}
-        self._awaits: list[tuple[tuple[int | None, ...], int, int, int]] = []
+        self._waits: list[_Wait] = []
+        self._recorded_ns: dict[int, int] = {}
         self._streams: dict[tuple[int | None, ...], int] = {}
 
     def add(self, events: list[Event]) -> None:
@@ -105,22 +109,26 @@ class _Events:
         for category, alike in by_category.items():
             if kind := self._kind(category):
                 self._builder.add_table(self._table(kind, alike))
-        for event in by_category["cuda_sync"]:
-            if event.name == "Stream Sync":
-                times = _ns(event.ts), _ns(event.dur)
-                link = _count((event.args or NO_ARGUMENTS).correlation)
-                self._awaits.append((_stream(event), *times, link))
+        for event in by_category["cuda_runtime"] + by_category["cuda_driver"]:
+            if "EventRecord" in str(event.name):
+                self._recorded_ns[_count((event.args or NO_ARGUMENTS).correlation)] = _ns(event.ts)
+        self._waits += filter(None, map(_wait, by_category["cuda_sync"]))
 
     def finish(self) -> None:
-        """Marks what synchronising calls waited for, on the streams that had any work."""
-        for stream, start_ns, duration_ns, link in self._awaits:
-            if stream in self._streams and min(start_ns, duration_ns) >= 0:
-                where = self._streams[stream], start_ns, duration_ns
-                self._builder.add(Kind.AWAIT, "cudaStreamSynchronize", *where, correlation=link)
+        """Marks what calls and streams waited for, on the streams that had any work."""
+        for wait in self._waits:
+            awaited, waiting = self._streams.get(wait.awaited), self._streams.get(wait.waiting)
+            if awaited is None or (wait.waiting and waiting is None):
+                continue
+            recorded_ns = self._recorded_ns.get(wait.record, -1) if wait.record >= 0 else -1
+            times = wait.start_ns, wait.duration_ns
+            add_wait(self._builder, awaited, waiting, times, wait.correlation, known(recorded_ns))
 
     def _table(self, kind: Kind, events: list[Event]) -> Table:
         table = blank_events(len(events))
         table["kind"] = kind
+        if kind == Kind.STALL:
+            table["kind"] = [overhead_kind(str(event.name)) for event in events]
         table["start_ns"] = _nanoseconds([event.ts for event in events])
         table["duration_ns"] = _nanoseconds([event.dur for event in events])
         table["name"] = list(map(self._name, [event.name for event in events]))
@@ -144,23 +152,49 @@ class _Events:
         args, builder = event.args or NO_ARGUMENTS, self._builder
         args.correlation = None
         key = _encode((kind, kind == Kind.COPY and event.name, event.pid, event.tid, args))
-        if known := self._descriptions.get(key):
-            return known
+        if described := self._descriptions.get(key):
+            return described
         if len(self._descriptions) > MAX_DESCRIPTIONS:
             self._descriptions.clear()
         device, context, number = stream = _stream(event)
         gpu = builder.gpus[Gpu(number=device)]
         track = builder.tracks[Track(gpu=gpu, context=context, stream=number)]
         self._streams[stream] = track
-        size, detail, turn = _count(args.bytes), ABSENT, ABSENT
+        size, detail = _count(args.bytes), ABSENT
+        peer, tag = _small_count(args.from_device), _small_count(args.to_device)
         variant, flags = _copy_facts(str(event.name)) if kind == Kind.COPY else (0, 0)
         if kind == Kind.KERNEL:
             size, detail = _nccl_bytes(args), builder.shapes[_shape(args)]
             if args.collective is not None:
                 variant, flags = _operation(args), Flag.NCCL
-                turn = _count(args.sequence) if _count(args.sequence) < 1 << 31 else ABSENT
-        known = self._descriptions[key] = track, size, detail, turn, flags, variant
-        return known
+                tag = _small_count(args.sequence)
+        described = self._descriptions[key] = track, size, detail, peer, tag, flags, variant
+        return described
+
+
+class _Wait(NamedTuple):
+    #: Streams; the second is empty if it is a thread that waits.
+    awaited: tuple[int | None, ...]
+    waiting: tuple[int | None, ...]
+    start_ns: int
+    duration_ns: int
+    #: Of the call that waited, and of the one that recorded its event.
+    correlation: int
+    record: int
+
+
+def _wait(event: Event) -> _Wait | None:
+    args, own = event.args or NO_ARGUMENTS, _stream(event)
+    of_event = *own[:2], _number(args.wait_on_stream)
+    streams = {
+        "Stream Sync": (own, ()),
+        "Event Sync": (of_event, ()),
+        "Stream Wait Event": (of_event, own),
+    }.get(str(event.name))
+    times = _ns(event.ts), _ns(event.dur)
+    if not streams or min(times) < 0:
+        return None
+    return _Wait(*streams, *times, _count(args.correlation), _count(args.record_correlation))
 
 
 def _stream(event: Event) -> tuple[int | None, ...]:
@@ -168,7 +202,8 @@ def _stream(event: Event) -> tuple[int | None, ...]:
     args = event.args or NO_ARGUMENTS
     device = event.pid if args.device is None else args.device
     stream = event.tid if args.stream is None else args.stream
-    return _number(device), _number(args.context), _number(stream)
+    context = args.in_context if args.context is None else args.context
+    return _number(device), _number(context), _number(stream)
 
 
 def _nanoseconds(microseconds: list[int | Decimal | None]) -> list[int] | Integers:
@@ -199,6 +234,10 @@ def _number(value: object) -> int | None:
 def _count(value: object) -> int:
     number = _number(value)
     return ABSENT if number is None or number < 0 else number
+
+
+def _small_count(value: object) -> int:
+    return _count(value) if _count(value) < 1 << 31 else ABSENT
 
 
 def _shape(args: Arguments) -> Shape:

@@ -13,7 +13,9 @@ from mpitrace.readers.building.builder import LATEST_NS, LONGEST_NS, RecordingBu
 from mpitrace.readers.building.demangling import demangled
 from mpitrace.readers.cupti import tables as cupti_tables
 from mpitrace.readers.cupti.database import Database, known
+from mpitrace.readers.cupti.overhead import overhead_kind
 from mpitrace.readers.cupti.tables import PREFIX
+from mpitrace.readers.cupti.waits import add_wait, read_waits
 from mpitrace.readers.nsys import mpi as nsys_mpi
 from mpitrace.readers.nsys.communicators import NsysRecording
 
@@ -95,16 +97,11 @@ class _Export:
         def call_name(name: int) -> str:
             return re.sub(r"(_v\d+|_ptsz|_ptds)+$", "", self._strings.get(name, "unnamed call"))
 
-        awaited = cupti_tables.awaited_streams(self._database, "syncType")
         columns = "start end globalTid correlationId nameId"
         for start, end, thread, link, name in self._database.rows(PREFIX + "RUNTIME", columns):
             builder, track = self._thread(thread)
             builder.add(Kind.API, call_name(name), track, start, end - start, correlation=link)
-            if stream := awaited.get((_process(thread), link)):
-                track = self._stream_tracks.get((_process(thread), *stream), ABSENT)
-                if track != ABSENT:
-                    times = start, end - start
-                    builder.add(Kind.AWAIT, call_name(name), track, *times, correlation=link)
+        self._add_waits()
         for table in (PREFIX + "OVERHEAD", "PROFILER_OVERHEAD"):
             for start, end, thread, name in self._database.rows(
                 table, "start end globalTid nameId"
@@ -112,7 +109,30 @@ class _Export:
                 # The profiler's own threads hold nobody up.
                 if thread in self._thread_tracks and start <= end:
                     builder, track = self._thread(thread)
-                    builder.add(Kind.STALL, self._strings.get(name, ""), track, start, end - start)
+                    text = self._strings.get(name, "")
+                    builder.add(overhead_kind(text), text, track, start, end - start)
+
+    def _add_waits(self) -> None:
+        """Only those among streams that had any work."""
+        waits = read_waits(self._database, "syncType")
+        wanted = {*waits, *((process, wait.record) for (process, _), wait in waits.items())}
+        calls = self._database.rows(PREFIX + "RUNTIME", "start end globalTid correlationId")
+        times: dict[tuple[int, int | None], tuple[int, int]] = {
+            call: (start, end - start)
+            for start, end, thread, link in (calls if waits else ())
+            if (call := (_process(thread), link)) in wanted
+        }
+        for (process, link), wait in waits.items():
+            awaited = self._stream_tracks.get((process, *wait.awaited))
+            waiting = self._stream_tracks.get((process, *wait.waiting)) if wait.waiting else None
+            if (
+                (process, link) in times
+                and awaited is not None
+                and (waiting is not None or not wait.waiting)
+            ):
+                recorded_ns = times.get((process, wait.record), (None,))[0]
+                builder = self.builders[process]
+                add_wait(builder, awaited, waiting, times[process, link], link, recorded_ns)
 
     def add_mpi(self) -> dict[int, int]:
         """Returns the ranks that the file states."""

@@ -12,6 +12,7 @@ from mpitrace.readers.building.demangling import demangled
 from mpitrace.readers.cupti import tables as cupti_tables
 from mpitrace.readers.cupti.database import Database, known
 from mpitrace.readers.cupti.tables import PREFIX
+from mpitrace.readers.cupti.waits import add_wait, read_waits
 from mpitrace.readers.nvprof.callbacks import DRIVER_CALLS, RUNTIME_CALLS
 
 RANGE_START, RANGE_END = 2, 4
@@ -63,7 +64,7 @@ def _add_calls(
     process: Process,
     stream_tracks: dict[tuple[int, int], int],
 ) -> None:
-    awaited = cupti_tables.awaited_streams(database, "type")
+    waits = read_waits(database, "type")
     columns = "cbid start end processId threadId correlationId"
     for table, names in (("RUNTIME", RUNTIME_CALLS), ("DRIVER", DRIVER_CALLS)):
         for callback, start, end, pid, thread, link in database.rows(PREFIX + table, columns):
@@ -71,9 +72,11 @@ def _add_calls(
             process.pid = known(pid)
             track = builder.tracks[Track(thread=thread & 0xFFFFFFFF)]
             builder.add(Kind.API, name, track, start, end - start, correlation=link)
-            if (stream := awaited.get((ABSENT, link))) in stream_tracks and stream:
-                track = stream_tracks[stream]
-                builder.add(Kind.AWAIT, name, track, start, end - start, correlation=link)
+            wait = waits.get((ABSENT, link))
+            if wait and wait.record is None and wait.awaited in stream_tracks:
+                add_wait(
+                    builder, stream_tracks[wait.awaited], None, (start, end - start), link, None
+                )
 
 
 def _add_ranges(database: Database, builder: RecordingBuilder, strings: dict[int, str]) -> None:

@@ -49,9 +49,10 @@ class CudaEndLine(Struct, tag="cuda_end"):
 
 
 class CudaReleasedLine(Struct, tag="cuda_released"):
-    """CUPTI was left to torch.profiler."""
+    """CUPTI was left to the program's own profiler."""
 
     monotonic_ns: int
+    to: str = "torch.profiler"
 
 
 class CaptureLine(Struct, tag="capture"):
@@ -76,6 +77,9 @@ class GpuLine(Struct, tag="gpu"):
     device: int
     uuid: str | None = None
     name: str | None = None
+    #: What to call it, if not `device`: OpenCL's devices have keys apart from CUDA's.
+    number: int | None = None
+    is_cpu: int = 0
 
 
 # Records refer to the following by their position among lines of the same sort. Threads and
@@ -97,11 +101,11 @@ class StreamLine(Struct, tag="stream"):
 
 
 class ShapeLine(Struct, tag="shape"):
-    grid: tuple[int, int, int]
-    batch: tuple[int, int, int]
-    registers: int
-    static_shared_bytes: int
-    dynamic_shared_bytes: int
+    grid: tuple[int, int, int] | None = None
+    block: tuple[int, int, int] | None = None
+    registers: int | None = None
+    static_shared_bytes: int | None = None
+    dynamic_shared_bytes: int | None = None
 
 
 class CommunicatorLine(Struct, tag="communicator"):
@@ -138,6 +142,7 @@ class Journal:
     cuda: CudaLine | None = None
     cuda_ended: bool = False
     cuda_released_ns: int | None = None
+    cuda_released_to: str = ""
     captures: list[CaptureLine] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     settings: dict[str, str] = field(default_factory=dict)
@@ -178,8 +183,8 @@ def _gather(process: ProcessLine, lines: list[Line], host: str) -> Journal:
                 journal.cuda = line
             case CudaEndLine():
                 journal.cuda_ended = True
-            case CudaReleasedLine(monotonic_ns):
-                journal.cuda_released_ns = monotonic_ns
+            case CudaReleasedLine(monotonic_ns, profiler):
+                journal.cuda_released_ns, journal.cuda_released_to = monotonic_ns, profiler
             case CaptureLine():
                 journal.captures.append(line)
             case NoteLine(text):
@@ -194,7 +199,8 @@ def _gather(process: ProcessLine, lines: list[Line], host: str) -> Journal:
                 gpu = gpu_of_device.setdefault(device, len(gpu_of_device))
                 definitions.tracks.append(Track(gpu=gpu, context=context, stream=stream))
             case ShapeLine():
-                shared_bytes = line.static_shared_bytes + line.dynamic_shared_bytes
+                static, dynamic = line.static_shared_bytes, line.dynamic_shared_bytes
+                shared_bytes = None if static is None or dynamic is None else static + dynamic
                 fields = msgspec.structs.asdict(line)
                 definitions.shapes.append(Shape(shared_bytes=shared_bytes, **fields))
             case CommunicatorLine(identity, runs):
@@ -202,5 +208,9 @@ def _gather(process: ProcessLine, lines: list[Line], host: str) -> Journal:
                 definitions.communicators.append(Communicator(id=identity, members=members))
     for device in gpu_of_device:
         facts = described.get(device, GpuLine(device))
-        definitions.gpus.append(Gpu(host=host, uuid=facts.uuid, number=device, name=facts.name))
+        number = device if facts.number is None else facts.number
+        is_cpu = bool(facts.is_cpu)
+        definitions.gpus.append(
+            Gpu(host=host, uuid=facts.uuid, number=number, name=facts.name, is_cpu=is_cpu)
+        )
     return journal

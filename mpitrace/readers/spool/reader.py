@@ -107,8 +107,8 @@ def read_spool(spool: Path) -> list[Recording]:
 
 
 def _launched_process(launch: Launch, ending: Ending | None) -> Process:
-    wanted = launch.options.get("sources", "mpi,cuda")
-    sources: list[Source] = ["mpi"] if launch.cuda_notes else ["mpi", "cuda"]
+    wanted = launch.options.get("sources", "mpi,cuda,opencl")
+    sources: list[Source] = ["mpi", "opencl"] if launch.cuda_notes else ["mpi", "cuda", "opencl"]
     return Process(
         rank=launch.rank,
         world_size=launch.world_size,
@@ -210,8 +210,8 @@ def _judge_completeness(process: Process, journal: Journal, made_mpi_calls: bool
         process.complete = False
         after = f"{max(journal.cuda_released_ns - process.start_ns, 0) / 1e9:.0f} s"
         process.notes.append(
-            f"GPU work ends about {after} into the run, where the program started torch.profiler; "
-            "CUPTI serves only one profiler"
+            f"GPU work ends about {after} into the run, where the program started "
+            f"{journal.cuda_released_to}; CUPTI serves only one profiler"
         )
     names = journal.definitions.names
     calls = {name for name in names if name.startswith("MPI_")} if made_mpi_calls else set()

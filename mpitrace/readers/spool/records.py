@@ -185,9 +185,10 @@ class SpoolEvents:
             events["duration_ns"] = np.maximum(self.counter.to_ns(raw_ends) - starts, 0)
             return events
         kinds, flags = events["kind"].copy(), events["flags"].copy()
+        on_our_clock = flags & Flag.CUPTI_CLOCK == 0
         starts, ends, ours = raw_starts.copy(), raw_ends.copy(), np.ones(len(events), np.bool_)
         if cupti := self.cupti.get(file.path):
-            ours, rows = flags & Flag.CUPTI_CLOCK == 0, first + np.arange(len(events))
+            ours, rows = on_our_clock, first + np.arange(len(events))
             starts = cupti.to_ns(raw_starts, rows)
             # A duration stays as the GPU measured it, unless the wall clock was stepped meanwhile.
             ends += starts - raw_starts
@@ -197,7 +198,8 @@ class SpoolEvents:
             flags &= ~np.uint16(Flag.CUPTI_CLOCK)
         starts[ours] = self.counter.to_ns(raw_starts[ours])
         ends[ours] = self.counter.to_ns(raw_ends[ours])
-        on_host = is_mpi(events) | (kinds == Kind.RANGE)
+        # OpenCL's calls are stored as they begin, too; CUPTI hands over only whole ones.
+        on_host = is_mpi(events) | (kinds == Kind.RANGE) | ((kinds == Kind.API) & on_our_clock)
         unfinished = on_host & (raw_ends == 0)
         flags[unfinished] |= np.uint16(Flag.UNFINISHED)
         ends[unfinished] = self._alive_ns

@@ -35,7 +35,12 @@ RECORDS = {
         "name": "name",
     },
     ("CUpti_ActivityMemcpy", "cupti_copy"): {**COPY, "correlation": "correlationId"},
-    ("CUpti_ActivityMemcpyPtoP", "cupti_copy"): {**COPY, "peer_correlation": "correlationId"},
+    ("CUpti_ActivityMemcpyPtoP", "cupti_copy"): {
+        **COPY,
+        "peer.correlation": "correlationId",
+        "peer.source_device": "srcDeviceId",
+        "peer.target_device": "dstDeviceId",
+    },
     ("CUpti_ActivityMemset", "cupti_memset"): {
         **WORK,
         "bytes": "bytes",
@@ -74,6 +79,7 @@ RECORDS = {
         "context": "contextId",
         "stream": "streamId",
         "id": "eventId",
+        "correlation": "correlationId",
     },
     ("CUpti_CallbackData", "cupti_callback"): {"site": "callbackSite"},
 }
@@ -98,6 +104,16 @@ CONSTANTS = {
     "ACTIVITY_SYNCHRONIZATION": "ACTIVITY_KIND_SYNCHRONIZATION",
     "WAIT_FOR_EVENT": "ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE",
     "WAIT_FOR_STREAM": "ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE",
+    "STREAM_WAITS_FOR_EVENT": "ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_WAIT_EVENT",
+    "DRIVER_GET_CONTEXTS_DEVICE": "DRIVER_TRACE_CBID_cuCtxGetDevice",
+    "DRIVER_QUERY_EVENT": "DRIVER_TRACE_CBID_cuEventQuery",
+    "DRIVER_GET_POINTER_ATTRIBUTE": "DRIVER_TRACE_CBID_cuPointerGetAttribute",
+    "DRIVER_GET_POINTER_ATTRIBUTES": "DRIVER_TRACE_CBID_cuPointerGetAttributes",
+    "DRIVER_IS_CAPTURING": "DRIVER_TRACE_CBID_cuStreamIsCapturing",
+    "DRIVER_IS_CAPTURING_PER_THREAD": "DRIVER_TRACE_CBID_cuStreamIsCapturing_ptsz",
+    "RUNTIME_GET_POINTER_ATTRIBUTES": "RUNTIME_TRACE_CBID_cudaPointerGetAttributes_v4000",
+    "RUNTIME_IS_CAPTURING": "RUNTIME_TRACE_CBID_cudaStreamIsCapturing_v10000",
+    "RUNTIME_IS_CAPTURING_PER_THREAD": "RUNTIME_TRACE_CBID_cudaStreamIsCapturing_ptsz_v10000",
     "DRIVER_PROFILER_START": "DRIVER_TRACE_CBID_cuProfilerStart",
     "DRIVER_PROFILER_STOP": "DRIVER_TRACE_CBID_cuProfilerStop",
     "DOMAIN_DRIVER": "CB_DOMAIN_DRIVER_API",
@@ -131,6 +147,10 @@ CONSTANTS = {
     "OBJECT_THREAD": "ACTIVITY_OBJECT_THREAD",
 }
 CONSTANTS_AFTER_12_1 = {
+    "DOMAIN_STATE": "CB_DOMAIN_STATE",
+    "STATE_FATAL_ERROR": "CBID_STATE_FATAL_ERROR",
+    "DRIVER_GET_KERNEL_NAME": "DRIVER_TRACE_CBID_cuKernelGetName",
+    "DRIVER_GET_ANY_CONTEXTS_DEVICE": "DRIVER_TRACE_CBID_cuCtxGetDevice_v2",
     "RESULT_LAST_BARRED": "ERROR_WSL_DEVICE_NOT_SUPPORTED",
     "OVERHEAD_MODULE_LOADING": "ACTIVITY_OVERHEAD_RUNTIME_TRIGGERED_MODULE_LOADING",
     "OVERHEAD_FUNCTION_LOADING": "ACTIVITY_OVERHEAD_LAZY_FUNCTION_LOADING",
@@ -167,6 +187,9 @@ def claims(release, header):
             yield f"sizeof(((struct {ours} *)0)->{our_field}) == sizeof((({theirs} *)0)->{field})"
     for ours, theirs in (CONSTANTS | ({} if release == "12.1" else CONSTANTS_AFTER_12_1)).items():
         yield f"(int){ours} == (int)CUPTI_{theirs}"
+    for field in () if release == "12.1" else ("result", "message"):
+        theirs = f"offsetof(CUpti_StateData, notification.{field})"
+        yield f"offsetof(struct cupti_state, {field}) == {theirs}"
     yield "OLDEST_CUPTI_VERSION <= CUPTI_API_VERSION"
 
 

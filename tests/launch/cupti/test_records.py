@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from mpitrace.model.layout import Kind
 from tests.double import jobs
 
 
@@ -84,11 +83,6 @@ def test_gpu_work_is_linked_to_the_call_that_launched_it(everything):
     assert kernels["launch_ns"][kernels["stream"] == 13].tolist() == [calls[1], calls[3]]
     assert everything.memsets[["launch_ns", "bytes"]].tolist() == [(calls[4], 4096)]
     assert everything.copies["launch_ns"].tolist() == calls[6:]
-
-
-def test_lazy_loading_is_a_stall(everything):
-    stalls = everything._events(Kind.STALL)[["name", "duration_ns", "thread"]]
-    assert ("CUDA: loading a kernel", 700, everything.processes[0].pid) in stalls.tolist()
 
 
 def test_whole_run_is_complete_and_names_its_cupti(everything):

@@ -4,7 +4,7 @@ from mpitrace.model.layout import ABSENT, Counter, Flag, Kind, Operation
 from tests import running
 from tests.double import build
 from tests.launch import packages
-from tests.launch.recorded import recorded, script
+from tests.launch.recorded import record_python, recorded, script
 from tests.running import PROGRAMS, run, succeeded
 
 
@@ -95,6 +95,39 @@ def test_calls_of_real_nccl_have_their_size_and_peer(tmp_path):
     ]
     # A group's kernels are launched within this range.
     assert rank.names(Kind.RANGE)[-1] == "ncclGroupEnd"
+
+
+TWO_DEVICE_CUPY = """
+class cuda:
+    class MemoryHook:
+        def __enter__(self): cuda.entered = self
+class pool:
+    used = [0, 0]
+    def total_bytes(): return 4096
+    def used_bytes(): return pool.used[pool.current]
+def get_default_memory_pool(): return pool
+"""
+
+
+def test_pool_samples_are_sums_over_all_devices(tmp_path):
+    # CuPy's pool answers for the current device only.
+    source = """
+        import cupy
+        hook = cupy.cuda.entered
+        for device, size in ((0, 512), (1, 2048), (0, 1024)):
+            cupy.pool.current = device
+            cupy.pool.used[device] += size
+            facts = dict(device_id=device, mem_size=size, mem_ptr=1)
+            hook.alloc_postprocess(**facts)
+            hook.malloc_postprocess(**facts)
+        hook.free_postprocess(device_id=1, mem_size=2048, mem_ptr=1)
+    """
+    (tmp_path / "cupy.py").write_text(TWO_DEVICE_CUPY)
+    (rank,) = record_python(tmp_path, source)
+    used, size = (
+        rank.of(Kind.SAMPLE, it.value)["bytes"] for it in (Counter.POOL_USED, Counter.POOL_SIZE)
+    )
+    assert (used.tolist(), size.tolist()) == ([512, 2560, 3584, 1536], [4096, 8192, 8192])
 
 
 def test_hook_in_real_cupy_follows_allocations(tmp_path):

@@ -1,0 +1,103 @@
+/* What the recorder relies on in OpenCL, so that it builds without Khronos's headers.
+ * tests/launch/opencl/test_abi.py checks every constant, slot and signature against them. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef int32_t cl_int;
+typedef uint32_t cl_uint;
+typedef uint64_t cl_ulong;
+typedef struct _cl_platform_id *cl_platform_id;
+typedef struct _cl_device_id *cl_device_id;
+typedef struct _cl_context *cl_context;
+typedef struct _cl_command_queue *cl_command_queue;
+typedef struct _cl_mem *cl_mem;
+typedef struct _cl_program *cl_program;
+typedef struct _cl_kernel *cl_kernel;
+typedef struct _cl_event *cl_event;
+
+/* Each is OpenCL's constant of that name, without the O. */
+enum {
+    OCL_SUCCESS = 0,
+    OCL_PROFILING_INFO_NOT_AVAILABLE = -7,
+    OCL_INVALID_VALUE = -30,
+    OCL_COMPLETE = 0,
+    OCL_DEVICE_TYPE_CPU = 1 << 1,
+    OCL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1 << 0,
+    OCL_QUEUE_PROFILING_ENABLE = 1 << 1,
+    OCL_QUEUE_ON_DEVICE = 1 << 2,
+    OCL_MAP_READ = 1 << 0,
+    OCL_MAP_WRITE_INVALIDATE_REGION = 1 << 2,
+    OCL_MIGRATE_MEM_OBJECT_HOST = 1 << 0,
+    OCL_PLATFORM_VERSION = 0x0901,
+    OCL_DEVICE_TYPE = 0x1000,
+    OCL_DEVICE_NAME = 0x102B,
+    OCL_DEVICE_PLATFORM = 0x1031,
+    OCL_DEVICE_UUID_KHR = 0x106A,
+    OCL_DEVICE_PCI_BUS_INFO_KHR = 0x410F,
+    OCL_DEVICE_TOPOLOGY_AMD = 0x4037,
+    OCL_QUEUE_DEVICE = 0x1091,
+    OCL_QUEUE_PROPERTIES = 0x1093,
+    OCL_QUEUE_PROPERTIES_ARRAY = 0x1098,
+    OCL_IMAGE_ELEMENT_SIZE = 0x1111,
+    OCL_KERNEL_FUNCTION_NAME = 0x1190,
+    OCL_EVENT_COMMAND_QUEUE = 0x11D0,
+    OCL_EVENT_REFERENCE_COUNT = 0x11D2,
+    OCL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
+    OCL_PROFILING_COMMAND_QUEUED = 0x1280,
+    OCL_PROFILING_COMMAND_SUBMIT = 0x1281,
+    OCL_PROFILING_COMMAND_START = 0x1282,
+    OCL_PROFILING_COMMAND_END = 0x1283,
+    OCL_LAYER_API_VERSION = 0x4240,
+    OCL_LAYER_NAME = 0x4241,
+    OCL_LAYER_API_VERSION_100 = 100,
+};
+
+/* Positions in the loader's dispatch table. */
+enum {
+    SLOT_GetPlatformInfo = 1, SLOT_GetDeviceIDs = 2, SLOT_GetDeviceInfo = 3, SLOT_CreateContext = 4,
+    SLOT_CreateContextFromType = 5, SLOT_CreateCommandQueue = 9, SLOT_GetCommandQueueInfo = 12,
+    SLOT_CreateBuffer = 14, SLOT_ReleaseMemObject = 18, SLOT_GetImageInfo = 21,
+    SLOT_CreateProgramWithBinary = 27, SLOT_BuildProgram = 30, SLOT_GetKernelInfo = 39,
+    SLOT_WaitForEvents = 41, SLOT_GetEventInfo = 42, SLOT_RetainEvent = 43, SLOT_ReleaseEvent = 44,
+    SLOT_GetEventProfilingInfo = 45, SLOT_Flush = 46, SLOT_Finish = 47, SLOT_EnqueueReadBuffer = 48,
+    SLOT_EnqueueWriteBuffer = 49, SLOT_EnqueueCopyBuffer = 50, SLOT_EnqueueReadImage = 51,
+    SLOT_EnqueueWriteImage = 52, SLOT_EnqueueCopyImage = 53, SLOT_EnqueueCopyImageToBuffer = 54,
+    SLOT_EnqueueCopyBufferToImage = 55, SLOT_EnqueueMapBuffer = 56, SLOT_EnqueueMapImage = 57,
+    SLOT_EnqueueUnmapMemObject = 58, SLOT_EnqueueNDRangeKernel = 59, SLOT_EnqueueTask = 60,
+    SLOT_EnqueueNativeKernel = 61, SLOT_SetEventCallback = 81, SLOT_EnqueueReadBufferRect = 86,
+    SLOT_EnqueueWriteBufferRect = 87, SLOT_EnqueueCopyBufferRect = 88, SLOT_CompileProgram = 98,
+    SLOT_LinkProgram = 99, SLOT_EnqueueFillBuffer = 102, SLOT_EnqueueFillImage = 103,
+    SLOT_EnqueueMigrateMemObjects = 104, SLOT_EnqueueMarkerWithWaitList = 105,
+    SLOT_EnqueueBarrierWithWaitList = 106, SLOT_CreateCommandQueueWithProperties = 123,
+    SLOT_SVMAlloc = 126, SLOT_SVMFree = 127, SLOT_EnqueueSVMMemcpy = 129,
+    SLOT_EnqueueSVMMemFill = 130, SLOT_EnqueueSVMMap = 131, SLOT_EnqueueSVMUnmap = 132,
+    SLOT_EnqueueSVMMigrateMem = 139,
+    SLOT_COUNT = 149,
+};
+
+/* The functions below this layer. `layer_X` has the signature of OpenCL's clX. */
+extern void *opencl_next[SLOT_COUNT];
+#define NEXT(name) ((__typeof__(&layer_##name))opencl_next[SLOT_##name])
+#define REPLACE(table, name) (table[SLOT_##name] = layer_##name)
+
+#define INFO cl_uint what, size_t size, void *value, size_t *size_out
+cl_int layer_GetPlatformInfo(cl_platform_id platform, INFO);
+cl_int layer_GetDeviceInfo(cl_device_id device, INFO);
+cl_int layer_GetCommandQueueInfo(cl_command_queue queue, INFO);
+cl_int layer_GetImageInfo(cl_mem image, INFO);
+cl_int layer_GetKernelInfo(cl_kernel kernel, INFO);
+cl_int layer_GetEventInfo(cl_event event, INFO);
+cl_int layer_GetEventProfilingInfo(cl_event event, INFO);
+cl_int layer_RetainEvent(cl_event event);
+cl_int layer_ReleaseEvent(cl_event event);
+cl_int layer_SetEventCallback(cl_event event, cl_int status,
+                              void (*callback)(cl_event, cl_int, void *), void *user);
+
+/* Whether clGet<object>Info could fill the variable at `into`. */
+#define ASK(object, handle, what, into)                                                            \
+    (NEXT(Get##object##Info)(handle, what, sizeof *(into), into, NULL) == OCL_SUCCESS)
+
+/* For handing a parenthesised list through a macro. */
+#define UNPACK(...) __VA_ARGS__
