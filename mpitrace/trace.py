@@ -270,7 +270,7 @@ def merge(
 def _refuse_to_overwrite_a_trace(path: Path) -> None:
     from mpitrace.readers.formats import read_recordings
 
-    if not path.is_file():
+    if not os.path.isfile(path):
         return
     try:
         read_recordings(path)

@@ -12,7 +12,7 @@ from typing import IO
 from mpitrace.errors import MpitraceError
 from mpitrace.parallel.workers import working
 from mpitrace.selection.selection import Selection
-from mpitrace.store.replacing import replacing
+from mpitrace.store.replacing import writing
 from mpitrace.text.units import format_bytes
 from mpitrace.viz import documents
 from mpitrace.viz.linker import link, page_file
@@ -46,9 +46,8 @@ class Timeline:
         """Returns a sentence on what the size limit left out, if anything."""
         if Path(path).suffix == ".h5":
             raise MpitraceError(f"{path} is the name of a trace; name the page like run.html")
-        with replacing(Path(path)) as temporary, temporary.open("wb", BUFFER_BYTES) as page:
-            # Beside the page, since /tmp on a cluster is often small or held in memory.
-            is_whole = self._write(self._max_bytes, page, temporary.parent)
+        with writing(Path(path), BUFFER_BYTES) as (page, scratch_directory):
+            is_whole = self._write(self._max_bytes, page, scratch_directory)
             size = page.tell()
         limit = f"its size limit of {format_bytes(self._max_bytes)}"
         if size > self._max_bytes:

@@ -7,6 +7,7 @@ import sys
 import time
 
 from mpitrace.launch.job.launchers import rank_and_size
+from mpitrace.text.escaping import without_escape_codes
 
 #: A launcher starts a host's ranks within about this time.
 _START_SPREAD_S = 1
@@ -26,10 +27,10 @@ def claim(name: str) -> socket.socket | None:
 def say_once(mistake: str) -> None:
     """For a rank that is about to fail. Not left to rank 0, which may not share the mistake."""
     if sys.platform != "linux" or rank_and_size() in ((0, None), (0, 1)):
-        print(mistake, file=sys.stderr)
+        print(without_escape_codes(mistake), file=sys.stderr)
         return
     if held := claim(f"{os.getppid()} {mistake}"):
-        print(mistake, file=sys.stderr, flush=True)
+        print(without_escape_codes(mistake), file=sys.stderr, flush=True)
     # The silent ones wait too, or the launcher might end the job before anyone has spoken.
     time.sleep(_START_SPREAD_S)
     if held:

@@ -40,9 +40,9 @@ def main(arguments: list[str] | None = None) -> int:
         print(USAGE, file=sys.stderr)
         return 2
     if arguments[0] in ("-h", "--help", "--version"):
-        from mpitrace.commands.output.streams import forgive_closed_pipes
+        from mpitrace.commands.output.streams import guard_streams
 
-        forgive_closed_pipes()
+        guard_streams()
         print(f"mpitrace {__version__}" if arguments[0] == "--version" else USAGE)
         return 0
     name, *rest = arguments if arguments[0] in COMMANDS else ["record", *arguments]
@@ -58,10 +58,11 @@ def _run(name: str, rest: list[str]) -> int:
     if name == "record" and (ending := command.run_if_plain(rest)) is not None:
         return ending
     from mpitrace.commands.arguments.parsing import Parser
-    from mpitrace.commands.output.streams import forgive_closed_pipes
+    from mpitrace.commands.output.streams import guard_streams
     from mpitrace.launch.options import OptionError
+    from mpitrace.text.escaping import printable
 
-    forgive_closed_pipes()
+    guard_streams()
     parser = Parser(f"mpitrace {name}", command.__doc__)
     command.add_arguments(parser)
     try:
@@ -70,11 +71,15 @@ def _run(name: str, rest: list[str]) -> int:
     except OptionError as error:
         parser.error(str(error))
     except MpitraceError as error:
-        print(f"mpitrace: {error}", file=sys.stderr)
+        print(f"mpitrace: {printable(str(error))}", file=sys.stderr)
         return 1
     except MemoryError:
         print("mpitrace: out of memory; try fewer processes with --workers", file=sys.stderr)
         return 1
     except BrokenPipeError:  # From an output file that is a pipe, as with `-o /dev/stdout`.
         return 0
+    except OSError as error:  # As when a directory on the way cannot be entered.
+        about = f"cannot use {error.filename}: " if error.filename else ""
+        print(f"mpitrace: {printable(about)}{error.strerror or error}", file=sys.stderr)
+        return 1
     return status

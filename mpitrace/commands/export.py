@@ -10,6 +10,7 @@ import argparse
 from mpitrace.commands.arguments import options as shared
 from mpitrace.commands.output import reports
 from mpitrace.parallel.progress import Step
+from mpitrace.store.replacing import is_standard_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,7 @@ def run(options: argparse.Namespace) -> int:
     with shared.long_work(Step.EXPORT):
         trace = shared.selected_trace(options)
         paths = trace.export(options.output, to=options.to)
-    print(*paths, sep="\n")
+    if not any(map(is_standard_output, paths)):
+        print(*paths, sep="\n")
     reports.print_notices(trace.run)
     return 0

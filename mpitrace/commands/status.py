@@ -10,11 +10,12 @@ import time
 from pathlib import Path
 
 from mpitrace.commands.arguments import options as shared
-from mpitrace.commands.output.terminal import print_csv, print_json, printable
+from mpitrace.commands.output.terminal import print_csv, print_json
 from mpitrace.errors import MpitraceError
 from mpitrace.merging.notices import about_missing_ranks
 from mpitrace.readers.discovery.inputs import read_inputs
 from mpitrace.status.job import JobStatus, job_status
+from mpitrace.text.escaping import printable
 from mpitrace.text.units import format_ns
 
 #: A wrapper gives a sign of life at least every second; file servers may show it later.

@@ -11,7 +11,7 @@ from mpitrace.readers.discovery.listing import MERGED_NAME, fingerprint, list_in
 from mpitrace.readers.discovery.ranks import RankOf
 from mpitrace.store import hdf5
 from mpitrace.store.merged_file import MergedFile, open_merged
-from mpitrace.store.replacing import replacing
+from mpitrace.store.replacing import replacing, target_of
 
 
 @contextmanager
@@ -21,34 +21,42 @@ def _keeping_last_copy(path: Path, inputs: list[Path]) -> Iterator[None]:
     It is renamed first, so that the merge tells of it, and back if the merge fails.
     """
     kept = _rename_if_last_copy(path, inputs)
+    target = target_of(path)
     try:
         yield
     finally:
         if kept and not path.exists():
-            kept.rename(path)
+            kept.rename(target)
 
 
 def _rename_if_last_copy(path: Path, inputs: list[Path]) -> Path | None:
     with suppress(MpitraceError, OSError):
         if not (earlier := _open_if_merged(path)):
             return None
-        files = list_inputs([path.parent, *inputs])
-        files += [
-            it for spool in files if spool.suffix == ".spool" for it in spool.glob("*.journal")
-        ]
-        present = {part for file in files for part in file.name.split(".")}
-        tokens = {process.token for process in earlier.processes} - {None}
-        if tokens and tokens.isdisjoint(present):
+        present = {it for file in list_inputs([path.parent, *inputs]) for it in _recorded_in(file)}
+        # With the host, since tokens of the first release had 32 bits, which large jobs repeat.
+        merged = {f"{it.host}.{it.token}" for it in earlier.processes if it.token}
+        if merged and merged.isdisjoint(present):
             started = time.localtime(earlier.run.start_unix_ns // 10**9)
-            return path.rename(path.with_name(time.strftime("merged.%Y%m%d-%H%M%S.h5", started)))
+            target = target_of(path)
+            return target.rename(
+                target.with_name(time.strftime("merged.%Y%m%d-%H%M%S.h5", started))
+            )
     return None
+
+
+def _recorded_in(path: Path) -> list[str]:
+    """The HOST.TOKEN of each process in a rank file or spool, which is named rankN.HOST.TOKEN."""
+    name = path.stem.partition(".")[2]
+    journals = path.glob("*.journal") if path.suffix == ".spool" else ()
+    return [name, *(f"{name.rpartition('.')[0]}.{it.stem}" for it in journals)]
 
 
 def output_directory(inputs: list[Path], output: str | os.PathLike[str] | None) -> Path:
     if output is not None:
         return Path(output)
     first = inputs[0]
-    return first if first.is_dir() and first.suffix != ".spool" else first.parent
+    return first if os.path.isdir(first) and first.suffix != ".spool" else first.parent
 
 
 def merge_into(
@@ -65,15 +73,16 @@ def merge_into(
     before = set(list_inputs(inputs))
     destination = output_directory(inputs, directory) / MERGED_NAME
     keeping = nullcontext() if directory else _keeping_last_copy(destination, inputs)
+    beside = None if directory else destination.parent
     try:
         with keeping, replacing(destination) as temporary:
             try:
-                write_merged(inputs, run, rank_of, temporary, workers, not directory)
+                write_merged(inputs, run, rank_of, temporary, workers, beside)
             except MpitraceError:
                 if before <= set(list_inputs(inputs)):
                     raise
                 # A rank ended meanwhile, and its spool is gone.
-                write_merged(inputs, run, rank_of, temporary, workers, not directory)
+                write_merged(inputs, run, rank_of, temporary, workers, beside)
     except NoTraceError:
         destination = inputs[0] / MERGED_NAME
         if inputs[1:] or not destination.is_file():
@@ -83,6 +92,8 @@ def merge_into(
 
 
 def _open_if_merged(path: Path) -> MergedFile | None:
+    if not os.path.isfile(path):  # Opening a FIFO would wait for a writer.
+        return None
     try:
         file, file_format = hdf5.open_stamped(path)
     except NewerFormatError:
@@ -94,7 +105,7 @@ def _open_if_merged(path: Path) -> MergedFile | None:
 
 def given_merged(inputs: list[Path], run: int | None, rank_of: RankOf) -> MergedFile | None:
     """The merged file that was named, or that is all there is in the named directory."""
-    is_file = inputs[0].is_file()
+    is_file = os.path.isfile(inputs[0])
     if inputs[1:] or (not is_file and list_inputs(inputs)):
         return None
     merged = _open_if_merged(inputs[0] if is_file else inputs[0] / MERGED_NAME)

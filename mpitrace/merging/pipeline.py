@@ -46,14 +46,17 @@ def write_merged(
     rank_of: RankOf,
     destination: Path,
     count: int | None,
-    beside_inputs: bool,
+    beside_inputs: Path | None,
 ) -> None:
-    """With `count` workers. Spill files lie beside the result, where all machines see them."""
+    """With `count` workers. Spill files lie beside the result, where all machines see them.
+
+    `beside_inputs` is the result's directory, unless the user chose that.
+    """
     inputs_were = fingerprint(paths, run, rank_of)
     with working(count, destination.parent) as workers:
         inputs = read_inputs(paths, run, rank_of, workers)
         if beside_inputs:
-            _refuse_to_replace_another_run(inputs, destination.parent)
+            _refuse_to_replace_another_run(inputs, beside_inputs)
         _merge(inputs, inputs_were, destination, workers)
         del inputs  # With thousands of ranks, the analysis needs the memory.
         store_analysis(destination, workers)

@@ -59,7 +59,9 @@ class _Bar(threading.Thread):
         from rich.progress import Progress
 
         columns, left = Progress.get_default_columns()[:3], "{task.fields[left]}"
-        with Progress(*columns, left, console=Console(stderr=True), transient=True) as display:
+        # The command's own sys.stderr would spell out the codes that draw the bar.
+        console = Console(file=sys.__stderr__)
+        with Progress(*columns, left, console=console, transient=True) as display:
             task = display.add_task(self._label, total=1, left=self._left())
             while not self.over.wait(0.1):
                 display.update(

@@ -3,6 +3,7 @@
 A foreign format's reader is imported only when such a file turns up.
 """
 
+import os
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -37,7 +38,7 @@ class MergedInputError(MpitraceError):
 
 
 def read_recordings(path: Path) -> list[Recording]:
-    if path.is_dir():
+    if os.path.isdir(path):
         from mpitrace.readers.spool.reader import is_spool, read_spool
 
         if is_spool(path):
@@ -57,6 +58,8 @@ def read_recordings(path: Path) -> list[Recording]:
 
 
 def _read_file(path: Path) -> list[Recording]:
+    if os.path.islink(path) and not os.path.exists(path):
+        raise UnrelatedFileError(f"{path} is a link that leads to no file")
     if not path.is_file():
         raise UnrelatedFileError(f"{path} is not a regular file")
     with path.open("rb") as file:

@@ -18,6 +18,7 @@ from mpitrace.model.events import ESSENTIAL_COLUMNS
 from mpitrace.model.layout import FORMAT_VERSION
 from mpitrace.parallel.interrupts import safe_interrupts
 from mpitrace.store.damage import DamageError, calling_hdf5, reading
+from mpitrace.text.escaping import encode_json
 
 Format = Literal["mpitrace rank", "mpitrace merged"]
 #: Reading uses h5py's low level, which opens thousands of small files in a fraction of the time.
@@ -175,7 +176,7 @@ def write_array(file: h5py.File, name: str, array: NDArray[Any]) -> None:
 
 
 def write_document(file: h5py.File, name: str, document: object) -> None:
-    write_array(file, name, np.frombuffer(msgspec.json.encode(document), np.uint8))
+    write_array(file, name, np.frombuffer(encode_json(document), np.uint8))
 
 
 def read_document(file: File, name: str, schema: type[T]) -> T:

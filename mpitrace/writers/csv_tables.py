@@ -17,7 +17,7 @@ from mpitrace.parallel.workers import working
 from mpitrace.selection.rows import START_FIELDS, read_batch
 from mpitrace.selection.selection import Selection
 from mpitrace.store.merged_file import TableName
-from mpitrace.store.replacing import replacing
+from mpitrace.store.replacing import writing
 from mpitrace.writers.event_tables import Naming, no_events, with_launches
 from mpitrace.writers.spreadsheets import csv_cell
 
@@ -39,16 +39,17 @@ def write_csv(selection: Selection, directory: Path, workers: int | None = None)
         for table in _SOURCES
         for rows in selection.batches(table, BATCH_ROWS, from_start=False)
     ]
-    # No earlier table is replaced until all the new ones are closed.
-    with ExitStack() as replacements, ExitStack() as stack:
-        temporary = {name: replacements.enter_context(replacing(it)) for name, it in paths.items()}
-        files = {name: stack.enter_context(it.open("wb")) for name, it in temporary.items()}
+    # No earlier table is replaced until all the new ones are written.
+    with ExitStack() as stack:
+        files = {name: stack.enter_context(writing(it)).file for name, it in paths.items()}
         for name, blank in blanks.items():
             files[name].write(_lines([blank.dtype.names or ()]))
         pool = stack.enter_context(working(workers if len(tasks) >= POOL_BATCHES else 1, directory))
         for texts in pool.map(Step.EXPORT, _format_batch, (selection, naming), tasks):
             for name, text in texts.items():
                 files[name].write(text)
+        for file in files.values():
+            file.flush()
     return list(paths.values())
 
 

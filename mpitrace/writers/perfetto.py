@@ -1,9 +1,11 @@
 """Writes Chrome's trace JSON for Perfetto: a process for each rank, and flows for links."""
 
 import itertools
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,7 @@ from mpitrace.parallel import progress
 from mpitrace.readers.kineto.reader import EXPORT_OPENING
 from mpitrace.selection.rows import read_batch
 from mpitrace.selection.selection import Selection
-from mpitrace.store.replacing import replacing
+from mpitrace.store.replacing import writing
 from mpitrace.text.views import gpu_labels
 from mpitrace.writers.placements import PLACEMENT, Placements
 
@@ -40,16 +42,16 @@ Point = tuple[int, int, int]
 
 
 def write_perfetto(selection: Selection, path: Path) -> list[Path]:
-    if path.is_dir():
+    if os.path.isdir(path):
         raise MpitraceError(f"{path} is a directory; name a file, as {path / 'run.json.gz'}")
     encode, run = msgspec.json.Encoder().encode, selection.merged.run
     facts = {"start_unix_ns": str(run.start_unix_ns), "clocks": run.clock_text}
-    opener = igzip.open if path.suffix == ".gz" else open
     with (
-        replacing(path) as temporary,
-        opener(temporary, "wb") as file,
-        # Beside the output, since /tmp on a cluster is often small or held in memory.
-        tempfile.TemporaryFile(dir=temporary.parent) as scratch,
+        writing(path) as output,
+        igzip.IGzipFile("", "wb", fileobj=output.file)
+        if path.suffix == ".gz"
+        else nullcontext(output.file) as file,
+        tempfile.TemporaryFile(dir=output.scratch_directory) as scratch,
     ):
         records, separator = _Export(selection, Placements(scratch)).records(), b""
         file.write(EXPORT_OPENING.encode() + b'"traceEvents":[\n')

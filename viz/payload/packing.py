@@ -5,12 +5,12 @@ import struct
 from collections.abc import Collection
 from typing import Any
 
-import msgspec
 import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
 from mpitrace.columns.frames import narrowed
+from mpitrace.text.escaping import encode_json
 
 Column = NDArray[np.integer[Any]]
 
@@ -20,7 +20,7 @@ def pack_bytes(raw: bytes) -> bytes:
 
 
 def pack_document(document: object) -> bytes:
-    return pack_bytes(msgspec.json.encode(document))
+    return pack_bytes(encode_json(document))
 
 
 class Planes:

@@ -3,8 +3,9 @@
 import shlex
 import sys
 
-from mpitrace.commands.output.terminal import WIDTH, cut, print_table, print_wrapped, printable
+from mpitrace.commands.output.terminal import WIDTH, cut, print_table, print_wrapped
 from mpitrace.model.metadata import Row, Run
+from mpitrace.text.escaping import printable
 from mpitrace.text.units import counted, format_ns
 from mpitrace.text.views import VIEWS, View, why_none
 from mpitrace.trace import Trace

@@ -1,10 +1,11 @@
-"""Standard output and error that may be closed early, as by `head`."""
+"""Standard output and error that pass on no escape code, and may be closed early, as by `head`."""
 
 import io
 import sys
 from typing import Any
 
 from mpitrace.errors import MpitraceError
+from mpitrace.text.escaping import without_escape_codes
 
 
 class _Forgiving(io.FileIO):
@@ -23,15 +24,23 @@ class _Forgiving(io.FileIO):
         return len(data)
 
 
-def forgive_closed_pipes() -> None:
+class _PlainText(io.TextIOWrapper):
+    """Also on a pipe, which may end at a terminal."""
+
+    def write(self, text: str) -> int:
+        super().write(without_escape_codes(text))
+        return len(text)
+
+
+def guard_streams() -> None:
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:
             setattr(sys, name, io.StringIO())
-        elif stream is getattr(sys, f"__{name}__") and stream.isatty():
-            stream.reconfigure(errors="replace")  # Not every locale has "µ".
         elif stream is getattr(sys, f"__{name}__"):
-            raw = io.BufferedWriter(_Forgiving(stream.fileno(), "w", closefd=False))
+            raw = stream.buffer  # A Windows console needs its own.
+            if not stream.isatty():
+                raw = io.BufferedWriter(_Forgiving(stream.fileno(), "w", closefd=False))
             by_line = stream.line_buffering or stream.write_through
-            forgiving = io.TextIOWrapper(raw, stream.encoding, "replace", line_buffering=by_line)
-            setattr(sys, name, forgiving)
+            # Not every locale has "µ".
+            setattr(sys, name, _PlainText(raw, stream.encoding, "replace", line_buffering=by_line))

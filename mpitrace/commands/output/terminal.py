@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 import shutil
 import sys
 import textwrap
@@ -12,6 +11,7 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from mpitrace.model.metadata import Row
+from mpitrace.text.escaping import printable
 from mpitrace.text.names import short_name
 from mpitrace.text.units import format_bytes, format_ns, format_runs, runs_of
 from mpitrace.text.views import VIEWS, Column, Unit, View
@@ -117,7 +117,3 @@ def print_wrapped(lead: str, text: str) -> None:
 
 def cut(text: str, width: int) -> str:
     return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
-
-
-def printable(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
