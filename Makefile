@@ -4,9 +4,9 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check
 # PyPI's MPICH, kept to this machine.
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
-RECORDER_SOURCES := setup.py mpitrace/model/layout.py $(shell find launch/command launch/native -name "*.[ch]" -o -name "*.py")
+RECORDER_SOURCES := setup.py mpitrace/model/layout.py $(shell find launch/command launch/layer launch/native -name "*.[ch]" -o -name "*.py")
 
-.PHONY: help demo test test-gpu check-wheel check-release check-slurm dist lint format clean
+.PHONY: help demo test test-gpu check-wheel check-release check-slurm check-pyfr gpu-kit check-gpu-kit dist lint format clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -19,7 +19,7 @@ test: $(VENV)/.test ## Run the tests; those that need a missing package skip and
 	"$(BIN)/python" -m pytest $(PYTEST_FLAGS)
 
 test-gpu: $(VENV)/.test $(VENV)/.demo ## Run the checks that need an NVIDIA GPU
-	"$(BIN)/python" -m pytest -m gpu $(PYTEST_FLAGS)
+	"$(BIN)/python" -m pytest -m gpu tests/gpu --no-gpu-skips $(PYTEST_FLAGS)
 
 check-wheel: $(VENV)/.test $(VENV)/.dist ## Build a wheel, install it afresh and trace a job with it
 	"$(BIN)/python" -m pytest tests/install/check_wheel.py $(PYTEST_FLAGS)
@@ -29,6 +29,16 @@ check-release: $(VENV)/.test $(VENV)/.dist ## Try every way to install; needs mi
 
 check-slurm: $(VENV)/.test ## Trace jobs under a Slurm of its own; needs root
 	"$(BIN)/python" -m pytest tests/launch/job/check_slurm.py $(PYTEST_FLAGS)
+
+check-pyfr: $(VENV)/.test ## Trace PyFR on OpenCL, and compare with OpenCL's own events
+	"$(BIN)/python" -m tests.launch.packages pyfr
+	"$(BIN)/python" -m pytest tests/launch/opencl/check_pyfr.py $(PYTEST_FLAGS)
+
+gpu-kit: $(VENV)/pyvenv.cfg ## Pack the GPU checks into dist/gpu-kit, for a machine with no network
+	"$(BIN)/python" tools/gpu_kit/pack.py dist/gpu-kit
+
+check-gpu-kit: $(VENV)/.test ## Rehearse that kit without a network; needs Python 3.12
+	"$(BIN)/python" -m pytest tests/gpu/check_kit.py $(PYTEST_FLAGS)
 
 dist: $(VENV)/.dist ## Build the sdist and the manylinux wheels into dist/; needs micromamba
 	"$(BIN)/python" tools/distributions.py dist
@@ -56,7 +66,7 @@ $(VENV)/.package: $(VENV)/pyvenv.cfg pyproject.toml $(RECORDER_SOURCES)
 	@touch $@
 
 $(VENV)/.demo: $(VENV)/.package
-	"$(BIN)/python" tools/cuda_packages.py > $@.txt
+	"$(BIN)/python" tools/device_packages.py > $@.txt
 	@if [ -s $@.txt ]; then $(PIP) --requirement $@.txt; fi
 	@touch $@
 

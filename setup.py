@@ -61,6 +61,7 @@ class BuildRecorder(build_ext):  # type: ignore[misc]
     def build_extension(self, ext: Extension) -> None:
         generated = Path(self.build_temp, "generated")
         subprocess.run([sys.executable, NATIVE / "generate.py", generated], check=True)
+        sources = [*ext.sources, *(map(str, generated.glob("*.c")) if ext is recorder else ())]
         library = Path(self.get_ext_fullpath(ext.name))
         library.parent.mkdir(parents=True, exist_ok=True)
         # Python's own flags would add its run path, and with it libraries, to every traced program.
@@ -73,7 +74,7 @@ class BuildRecorder(build_ext):  # type: ignore[misc]
                 *["-fvisibility=hidden", "-ftls-model=initial-exec", "-Wl,-z,defs,-z,nodelete"],
                 "-Wl,--hash-style=gnu,-z,separate-code",  # For mpi/exports.c.
                 *shlex.split(os.environ.get("CFLAGS", "")),
-                *[f"-I{NATIVE}", f"-I{generated}", *ext.sources, *map(str, generated.glob("*.c"))],
+                *[f"-I{NATIVE}", f"-I{generated}", *sources],
                 *["-o", str(linked), "-pthread", "-ldl"],
             ],
             check=True,
@@ -95,11 +96,12 @@ class WheelForEveryPython(bdist_wheel):  # type: ignore[misc]
 recorder = Extension(
     "mpitrace.launch.libmpitrace_recorder", sorted(str(path) for path in NATIVE.rglob("*.c"))
 )
+layer = Extension("mpitrace.launch.libmpitrace_opencl", ["launch/layer/main.c"])
 # By their own folders: an sdist, and a clone on Windows, lack the links in mpitrace/.
 inner = {f"mpitrace.{name}" for name in find_packages(include=["launch*", "viz*"])}
 setup(
     packages=sorted(inner.union(find_packages(include=["mpitrace*"]))),
-    ext_modules=[recorder] if ON_LINUX else [],
+    ext_modules=[recorder, layer] if ON_LINUX else [],
     # On Linux `mpitrace` is a C program that starts the Python one; its source says why.
     scripts=[COMMAND] if ON_LINUX else [],
     entry_points={

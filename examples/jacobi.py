@@ -10,41 +10,41 @@ import sys
 from typing import Any
 
 import numpy as np
+from devices import Array, Device, Kernel, open_device
 from mpi4py import MPI
-from numpy.typing import NDArray
 
 POINTS = 512
+#: A row has a boundary value at each end.
+WIDTH = POINTS + 2
 SCREENING = 0.25
 TOLERANCE = 1e-6
 MOST_STEPS = 1000
 STEPS_PER_CHECK = 10
 
 
-def array_module(world: MPI.Comm) -> Any:
-    """CuPy if every rank has a GPU, and otherwise NumPy. A host's ranks take its GPUs in turn."""
-    try:
-        import cupy
-
-        gpus = cupy.cuda.runtime.getDeviceCount()
-    except (ImportError, RuntimeError):
-        gpus = 0
-    if world.allreduce(gpus, MPI.MIN):
-        cupy.cuda.Device(world.Split_type(MPI.COMM_TYPE_SHARED).Get_rank() % gpus).use()
-        return cupy
-    if world.rank == 0:
-        print("No GPU or no CuPy: computing with NumPy.")
-    return np
+def relax_with_numpy(new: Array, old: Array, source: Array) -> None:
+    new, old, source = (it.reshape(-1, WIDTH) for it in (new, old, source))
+    around = old[:-2, 1:-1] + old[2:, 1:-1] + old[1:-1, :-2] + old[1:-1, 2:]
+    new[1:-1, 1:-1] = (around + source[:, 1:-1]) / (4 + SCREENING)
 
 
-def on_host(array: Any) -> NDArray[np.float64]:
-    return array if isinstance(array, np.ndarray) else np.asarray(array.get())
+RELAX = Kernel(
+    "relax",
+    "next old source",
+    f"""int at = i + {WIDTH}, column = i % {WIDTH};
+    if (column > 0 && column <= {POINTS}) {{
+        double around = old[at - {WIDTH}] + old[at + {WIDTH}] + old[at - 1] + old[at + 1];
+        next[at] = (around + source[i]) / {4 + SCREENING};
+    }}""",
+    relax_with_numpy,
+)
 
 
-def exchange_halos(world: MPI.Comm, xp: Any, field: Any) -> None:
+def exchange_halos(world: MPI.Comm, device: Device, field: Any) -> None:
     above = world.rank - 1 if world.rank > 0 else MPI.PROC_NULL
     below = world.rank + 1 if world.rank < world.size - 1 else MPI.PROC_NULL
-    first, last = on_host(field[1]), on_host(field[-2])
-    halos = np.zeros((2, POINTS + 2))  # Without a neighbour, the boundary value 0 stays.
+    first, last = device.fetch(field[WIDTH : 2 * WIDTH]), device.fetch(field[-2 * WIDTH : -WIDTH])
+    halos = np.zeros((2, WIDTH))  # Without a neighbour, the boundary value 0 stays.
     MPI.Request.Waitall(
         [
             world.Irecv(halos[0], above),
@@ -53,25 +53,28 @@ def exchange_halos(world: MPI.Comm, xp: Any, field: Any) -> None:
             world.Isend(last, below),
         ]
     )
-    field[0], field[-1] = xp.asarray(halos)
+    device.copy_in(field[:WIDTH], halos[0])
+    device.copy_in(field[-WIDTH:], halos[1])
 
 
 def main() -> None:
     world = MPI.COMM_WORLD
-    xp = array_module(world)
+    # A host's ranks take its GPUs in turn.
+    device = open_device(world.Split_type(MPI.COMM_TYPE_SHARED).Get_rank(), speak=world.rank == 0)
+    relax = device.compile(RELAX)
 
     # The source is chosen so that the exact answer on this grid is known.
     wave = np.sin(np.pi * np.arange(1, POINTS + 1) / (POINTS + 1))
-    exact = xp.asarray(np.outer(np.array_split(wave, world.size)[world.rank], wave))
-    source = float(SCREENING + 4 - 4 * np.cos(np.pi / (POINTS + 1))) * exact
-    field = xp.zeros((len(exact) + 2, POINTS + 2))
+    exact = np.outer(np.array_split(wave, world.size)[world.rank], np.pad(wave, 1)).ravel()
+    source = device.array((SCREENING + 4 - 4 * np.cos(np.pi / (POINTS + 1))) * exact)
+    field, spare = (device.array(np.zeros(exact.size + 2 * WIDTH)) for _ in range(2))
 
     for step in range(1, MOST_STEPS + 1):
-        exchange_halos(world, xp, field)
-        around = field[:-2, 1:-1] + field[2:, 1:-1] + field[1:-1, :-2] + field[1:-1, 2:]
-        field[1:-1, 1:-1] = (around + source) / (4 + SCREENING)
+        exchange_halos(world, device, field)
+        relax(exact.size, spare, field, source)
+        field, spare = spare, field
         if step % STEPS_PER_CHECK == 0:
-            error = np.array([float(abs(field[1:-1, 1:-1] - exact).max())])
+            error = np.array([abs(device.fetch(field[WIDTH:-WIDTH]) - exact).max()])
             world.Allreduce(MPI.IN_PLACE, error, MPI.MAX)
             if error[0] < TOLERANCE:
                 break

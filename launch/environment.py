@@ -10,6 +10,7 @@ from mpitrace.text.quantities import size_bytes, time_ns
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 RECORDER = os.path.join(_HERE, "libmpitrace_recorder.so")
+OPENCL_LAYER = os.path.join(_HERE, "libmpitrace_opencl.so")
 _NVTX_INJECTION = "NVTX_INJECTION64_PATH"
 _FOREVER_NS = 2**63 - 1
 
@@ -53,8 +54,8 @@ def attach(traced: dict[str, str], chosen: dict[str, str]) -> tuple[list[str], l
 def add_opencl_layer(environment: "dict[str, str] | os._Environ[str]") -> None:
     """First, which is nearest the driver: the user's layers see only the program's own calls."""
     layers = environment.get("OPENCL_LAYERS", "").split(":")
-    others = [it for it in layers if it and os.path.basename(it) != os.path.basename(RECORDER)]
-    environment["OPENCL_LAYERS"] = ":".join([RECORDER, *others])
+    others = [it for it in layers if it and os.path.basename(it) != os.path.basename(OPENCL_LAYER)]
+    environment["OPENCL_LAYERS"] = ":".join([OPENCL_LAYER, *others])
 
 
 def recorder_options(chosen: dict[str, str], window: tuple[int, int] | None, speaks: bool) -> str:

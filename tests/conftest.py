@@ -31,16 +31,14 @@ def expected(test_data):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any skip but a GPU test's")
+    parser.addoption("--no-gpu-skips", action="store_true", help="fail a GPU test that skips")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if (
-        report.skipped
-        and item.config.getoption("--no-skips")
-        and not item.get_closest_marker("gpu")
-    ):
+    option = "--no-gpu-skips" if item.get_closest_marker("gpu") else "--no-skips"
+    if report.skipped and item.config.getoption(option):
         report.outcome = "failed"
         report.longrepr = f"may not be skipped: {report.longrepr[2]}"
     return report

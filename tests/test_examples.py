@@ -7,29 +7,54 @@ import pytest
 import mpitrace
 from tests import running
 from tests.double import build, jobs
+from tests.launch.opencl.programs import require_pyopencl
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
 @pytest.mark.parametrize(
-    ("example", "answer", "call"),
+    ("example", "answer", "call", "kernels"),
     [
         # The Dottie number.
-        ("shared_gpu.py", "x = 0.73909", "MPI_Sendrecv"),
+        ("shared_gpu.py", "x = 0.73909", "MPI_Sendrecv", [40, 80, 120]),
         # Each step shrinks the error by 4 cos(pi/513) / 4.25, so 228 take it below 1e-6.
-        ("jacobi.py", "Converged in 230 steps", "MPI_Waitall"),
+        ("jacobi.py", "Converged in 230 steps", "MPI_Waitall", [230] * 3),
     ],
 )
-def test_example_gives_the_same_answer_traced_and_untraced(tmp_path, example, answer, call):
+def test_example_gives_the_same_answer_traced_and_untraced(
+    tmp_path, example, answer, call, kernels
+):
+    require_pyopencl()
     program = [build.REPOSITORY / "examples" / example]
     untraced = jobs.run(program, ranks=3, environment=NO_GPU)
     traced = jobs.run(program, tmp_path, ranks=3, environment=NO_GPU)
     assert (untraced.returncode, traced.returncode) == (0, 0), untraced.stderr + traced.stderr
     assert traced.stdout == untraced.stdout
     assert answer in traced.stdout
-    assert traced.stdout.count("computing with NumPy") == 1
+    assert traced.stdout.count("Computing with OpenCL") == 1
+    trace = mpitrace.load(tmp_path)
+    assert [row["kernels"] for row in trace.summary("rank")] == kernels
+    assert (len(trace.gpus), trace.run.complete) == (1, True)
     counts = {row["name"]: row["count"] for row in running.summary(tmp_path, "mpi")}
     assert counts[call] == 3 * {"MPI_Sendrecv": 20, "MPI_Waitall": 230}[call]
+
+
+def test_example_falls_back_to_numpy_without_any_device(tmp_path):
+    nothing = NO_GPU | {"OCL_ICD_VENDORS": tmp_path / "none.icd"}
+    done = jobs.run([build.REPOSITORY / "examples/jacobi.py"], ranks=2, environment=nothing)
+    assert "with NumPy" in running.succeeded(done).stdout
+    assert "Converged in 230 steps" in done.stdout
+
+
+def test_fix_of_the_round_trip_removes_its_copies(tmp_path):
+    require_pyopencl()
+    copies = {}
+    for name in ("slow", "fixed"):
+        program = [build.REPOSITORY / "examples/round_trip.py", f"--{name}"]
+        done = jobs.run(program, tmp_path / name, environment=NO_GPU)
+        assert "x = 1.00000" in running.succeeded(done).stdout
+        copies[name] = len(mpitrace.load(tmp_path / name).copies)
+    assert copies == {"slow": 2 + 2 * 100, "fixed": 2}
 
 
 @pytest.mark.parametrize(

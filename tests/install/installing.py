@@ -29,7 +29,8 @@ def with_uv_tool(source, directory):
 
 def main_job(mpitrace, directory, python=sys.executable):
     """`python` needs only numpy and mpi4py."""
-    shutil.copy(REPOSITORY / "examples/jacobi.py", directory)
+    for name in ("jacobi.py", "devices.py"):
+        shutil.copy(REPOSITORY / "examples" / name, directory)
     traced = MPICH.run(
         2, mpitrace, python, "jacobi.py", cwd=directory, env={"CUDA_VISIBLE_DEVICES": ""}
     )

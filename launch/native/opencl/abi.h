@@ -77,6 +77,10 @@ enum {
     SLOT_COUNT = 149,
 };
 
+/* For launch/layer. The first takes the dispatch table below, and returns the recorder's. */
+void *const *mpitrace_opencl_attach(void *const *below);
+void mpitrace_opencl_stop(void);
+
 /* The functions below this layer. `layer_X` has the signature of OpenCL's clX. */
 extern void *opencl_next[SLOT_COUNT];
 #define NEXT(name) ((__typeof__(&layer_##name))opencl_next[SLOT_##name])

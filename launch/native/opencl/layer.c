@@ -5,6 +5,7 @@
 
 #include "opencl/commands.h"
 #include "opencl/enqueue.h"
+#include "spool/shield.h"
 
 void *opencl_next[SLOT_COUNT];
 /* The loader fills the empty slots from the layer below. */
@@ -88,23 +89,11 @@ static void keep_loaded(const void *function) {
 /* For `mpitrace doctor`: a loader that is too old ignores OPENCL_LAYERS. */
 EXPORT int mpitrace_opencl_attached(void) { return opencl_next[SLOT_Finish] != NULL; }
 
-EXPORT cl_int clGetLayerInfo(INFO) {
-    static const cl_uint version = OCL_LAYER_API_VERSION_100;
-    static const char name[] = "mpitrace";
-    size_t needed = what == OCL_LAYER_NAME ? sizeof name : sizeof version;
-    if ((what != OCL_LAYER_NAME && what != OCL_LAYER_API_VERSION) || (value && size < needed))
-        return OCL_INVALID_VALUE;
-    if (value) memcpy(value, what == OCL_LAYER_NAME ? (const void *)name : &version, needed);
-    if (size_out) *size_out = needed;
-    return OCL_SUCCESS;
-}
-
 /* A process may have two loaders, as pyopencl brings its own. Both reach a driver through the
  * handle that a call is given, so the first one's functions serve for both. */
-EXPORT cl_int clInitLayer(cl_uint count, void *const *below, cl_uint *count_out,
-                          void *const **table_out) {
+EXPORT void *const *mpitrace_opencl_attach(void *const *below) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    if (!below || !count_out || !table_out || count < SLOT_COUNT) return OCL_INVALID_VALUE;
+    SHIELDED;
     pthread_mutex_lock(&lock);
     if (!mpitrace_opencl_attached()) {
         memcpy(opencl_next, below, sizeof opencl_next);
@@ -112,20 +101,7 @@ EXPORT cl_int clInitLayer(cl_uint count, void *const *below, cl_uint *count_out,
         start();
     }
     pthread_mutex_unlock(&lock);
-    *count_out = SLOT_COUNT;
-    *table_out = layer_table;
-    return OCL_SUCCESS;
+    return layer_table;
 }
 
-/* ocl-icd 2.3.5 rejects a layer that lacks these two. */
-
-EXPORT cl_int clInitLayerWithProperties(cl_uint count, void *const *below, cl_uint *count_out,
-                                        void *const **table_out, const cl_ulong *properties) {
-    (void)properties;
-    return clInitLayer(count, below, count_out, table_out);
-}
-
-EXPORT cl_int clDeinitLayer(void) {
-    opencl_commands_stop();
-    return OCL_SUCCESS;
-}
+EXPORT void mpitrace_opencl_stop(void) { opencl_commands_stop(); }

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mpitrace.launch.gpu import cuda
-from tools.cuda_packages import requirements
+from tools.device_packages import requirements
 
 RECORDER = "/somewhere/libmpitrace_recorder.so"
 

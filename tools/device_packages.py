@@ -1,9 +1,10 @@
-"""Prints the pip requirements for CuPy and CUPTI that fit this machine; nothing without a GPU.
+"""Prints the pip requirements with which the examples find a device on this machine.
 
-One a line, for `pip install -r`.
+CuPy and CUPTI where there is an NVIDIA GPU, else pyopencl; one a line, for `pip install -r`.
 """
 
 import ctypes
+import platform
 import sys
 
 Version = tuple[int, int]
@@ -51,12 +52,14 @@ def ask_driver() -> tuple[Version, Version] | None:
 
 
 def main() -> None:
-    if not (found := ask_driver()):
-        return
-    needed = requirements(*found)
-    if not needed:
+    found = ask_driver()
+    needed = requirements(*found) if found else []
+    if found and not needed:
         print("The NVIDIA driver is older than CUDA 12.1; going on without it.", file=sys.stderr)
-    for requirement in needed:
+    # PoCL has a wheel only for x86-64; elsewhere pyopencl uses the system's drivers.
+    for requirement in needed or [
+        "pyopencl[pocl]" if platform.machine() == "x86_64" else "pyopencl"
+    ]:
         print(requirement)
 
 
