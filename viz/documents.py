@@ -13,6 +13,7 @@ from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.views import VIEWS, gpu_labels, why_none
 from mpitrace.version import __version__
 from mpitrace.viz.detail.exact import TABLES
+from mpitrace.viz.detail.search_index import LAST_INDEXED_NAME
 from mpitrace.viz.layout.lanes import ROLE_OF_KIND, Role
 from mpitrace.viz.overview import levels as overview
 from mpitrace.viz.payload.blocks import KeptBlocks
@@ -32,6 +33,7 @@ def constants() -> Document:
         "ABSENT": ABSENT,
         "FULL": overview.FULL,
         "KIND_SLOTS": KIND_SLOTS,
+        "LAST_INDEXED_NAME": LAST_INDEXED_NAME,
         "LEVEL_FACTOR": overview.LEVEL_FACTOR,
         "TILE_BINS": overview.TILE_BINS,
     }

@@ -14,6 +14,7 @@ from mpitrace.commands.arguments import options as shared
 from mpitrace.commands.output import reports, terminal
 from mpitrace.errors import MpitraceError
 from mpitrace.model.metadata import Row
+from mpitrace.text.escaping import printable
 from mpitrace.text.units import format_ns
 from mpitrace.text.views import Column, View
 from mpitrace.trace import Trace, load
@@ -73,7 +74,7 @@ def run(options: argparse.Namespace) -> int:
     slower = [] if options.fail_above is None else regressions(result, options.fail_above)
     for row in slower[:SHOWN_ROWS]:
         how = "is new" if row["change_share"] is None else f"is {row['change_share']:.1%} slower"
-        name = terminal.printable(terminal.FORMATS["name"](row["name"]))
+        name = printable(terminal.FORMATS["name"](row["name"]))
         print(
             f"mpitrace: regression: {name} {how} (+{format_ns(row['change_ns'])})", file=sys.stderr
         )

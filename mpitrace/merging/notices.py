@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from mpitrace.analysis.slices.range_groups import MOST_NAMES
 from mpitrace.model.metadata import Clock, Notice, Process, records_devices
 from mpitrace.text.quantities import rank_runs
 from mpitrace.text.units import counted, format_ns, format_ranks, format_runs, runs_of
@@ -126,6 +127,12 @@ def about_hiding(processes: list[Process], hidden: int) -> Iterator[Notice]:
     if any(process.windows is not None for process in processes):
         text = "outside the chosen window are hidden; the totals of messages include them"
         yield Notice("note", f"{counted(hidden, 'MPI record')} {text}")
+
+
+def about_names(count: int) -> Iterator[Notice]:
+    if count > MOST_NAMES:
+        text = "tables sum ranges whose names differ only in numbers; events keep their own names"
+        yield Notice("note", f"with {counted(count, 'name')}, {text}")
 
 
 def about_matching(counts: MatchCounts) -> Iterator[Notice]:

@@ -38,10 +38,8 @@ def _rename_if_last_copy(path: Path, inputs: list[Path]) -> Path | None:
         merged = {f"{it.host}.{it.token}" for it in earlier.processes if it.token}
         if merged and merged.isdisjoint(present):
             started = time.localtime(earlier.run.start_unix_ns // 10**9)
-            target = target_of(path)
-            return target.rename(
-                target.with_name(time.strftime("merged.%Y%m%d-%H%M%S.h5", started))
-            )
+            target, name = target_of(path), time.strftime("merged.%Y%m%d-%H%M%S.h5", started)
+            return target.rename(target.with_name(name))
     return None
 
 

@@ -18,6 +18,7 @@ from mpitrace.merging.notices import (
     about_gpus,
     about_hiding,
     about_matching,
+    about_names,
     about_ranks,
 )
 from mpitrace.merging.pairing import Matches, find_constraints, gather_operations, match_operations
@@ -118,6 +119,7 @@ def _notices(
     yield from about_ranks(processes)
     yield from about_hiding(processes, int(scan.merge_index.offsets[-1] - scan.offsets[-1]))
     yield from about_gpus(processes, processes_without_kernels(scan), bool(scan.definitions.gpus))
+    yield from about_names(len(scan.definitions.names))
     yield from about_matching(counts)
     yield from about_gpu_links(processes, clocks, counts)
 

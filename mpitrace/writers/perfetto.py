@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from isal import igzip
 
 from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
@@ -21,6 +20,7 @@ from mpitrace.model.kinds import KINDS, is_activity, is_gpu_work, is_mpi
 from mpitrace.model.layout import ABSENT, Flag, Kind
 from mpitrace.model.metadata import Shape
 from mpitrace.parallel import progress
+from mpitrace.readers.formats import open_gzipped
 from mpitrace.readers.kineto.reader import EXPORT_OPENING
 from mpitrace.selection.rows import read_batch
 from mpitrace.selection.selection import Selection
@@ -48,7 +48,7 @@ def write_perfetto(selection: Selection, path: Path) -> list[Path]:
     facts = {"start_unix_ns": str(run.start_unix_ns), "clocks": run.clock_text}
     with (
         writing(path) as output,
-        igzip.IGzipFile("", "wb", fileobj=output.file)
+        open_gzipped(output.file, "wb")
         if path.suffix == ".gz"
         else nullcontext(output.file) as file,
         tempfile.TemporaryFile(dir=output.scratch_directory) as scratch,

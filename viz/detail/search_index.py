@@ -6,6 +6,8 @@ from mpitrace.columns.frames import Frame
 
 #: The first and last process, and the first and last start, between which a name's events lie.
 Bounds = tuple[int, int, int, int]
+#: Names from this number on share one entry, so that a million of them do not take a million.
+LAST_INDEXED_NAME = 1 << 16
 
 
 class SearchIndex:
@@ -15,7 +17,8 @@ class SearchIndex:
     def add(self, events: Frame) -> None:
         processes, starts = events["process"], events["start_ns"]
         bounds = int(processes[0]), int(processes[-1]), int(starts.min()), int(starts.max())
-        for name in np.flatnonzero(np.bincount(events["name"])).tolist():
+        names = np.minimum(events["name"], LAST_INDEXED_NAME, dtype=np.int64)
+        for name in np.flatnonzero(np.bincount(names)).tolist():
             self._widen(name, bounds)
 
     def extend(self, other: "SearchIndex") -> None:

@@ -29,6 +29,7 @@ declare const PYTHON_CONSTANTS: {
   FULL: number;
   KIND_SLOTS: number;
   LEVEL_FACTOR: number;
+  LAST_INDEXED_NAME: number;
   TILE_BINS: number;
 };
 

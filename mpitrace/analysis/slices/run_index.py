@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mpitrace.analysis.slices.range_groups import group_ranges
 from mpitrace.columns import intervals
 from mpitrace.columns.grouping import positions_by
 from mpitrace.errors import MpitraceError
@@ -20,7 +21,8 @@ class RunIndex:
     def __init__(self, selection: Selection) -> None:
         merged = selection.merged
         tracks, processes = merged.definitions.tracks, merged.processes
-        self.names, self.run_ns = merged.definitions.names, merged.run.duration_ns
+        self.names, self.range_counted_as = group_ranges(merged.definitions.names, selection.stage)
+        self.run_ns = merged.run.duration_ns
         self.named = Roles(self.names)
         self.offsets = merged.offsets("events")
         self.timed = all(process.timed for process in processes)

@@ -117,6 +117,9 @@ _STORED_FIELDS = tuple(it for it in MERGED_EVENT.names or () if it not in ("peer
 def _as_sliced(run_index: RunIndex, events: Frame, rows: Integers) -> Frame:
     sliced = events.only("start_ns", "bytes", "flags", "kind", "variant")
     sliced["track"], sliced["name"] = (events[it].view(np.int32) for it in ("track", "name"))
+    if run_index.range_counted_as is not None:
+        grouped = run_index.range_counted_as.take(sliced["name"])
+        sliced["name"] = np.where(events["kind"] == int(Kind.RANGE), grouped, sliced["name"])
     sliced["row"], sliced["end_ns"] = rows, events["start_ns"] + events["duration_ns"]
     kinds, sliced["extra"], sliced["link"] = (
         events["kind"],

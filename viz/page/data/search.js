@@ -1,6 +1,6 @@
 // Finds the next event with a wanted name.
 
-import { ROLE_OF_KIND } from "../constants.js";
+import { LAST_INDEXED_NAME, ROLE_OF_KIND } from "../constants.js";
 import { eventAt } from "./decode.js";
 
 /** @import { Store } from "./store.js" */
@@ -14,7 +14,7 @@ export const MAX_PROCESSES_BY_TIME = 128;
 export function blocksWith(entries, sightings, names) {
   let [first, last, from, to] = [Infinity, -Infinity, Infinity, -Infinity];
   names.forEach((isWanted, name) => {
-    const seen = isWanted && sightings[name];
+    const seen = isWanted && sightings[Math.min(name, LAST_INDEXED_NAME)];
     if (!seen) return;
     [first, last] = [Math.min(first, seen[0]), Math.max(last, seen[1])];
     [from, to] = [Math.min(from, seen[2]), Math.max(to, seen[3])];
