@@ -14,7 +14,7 @@ C_TYPES = {"i8": "int64_t", "i4": "int32_t", "u4": "uint32_t", "u2": "uint16_t",
 def layout_header() -> str:
     layout = runpy.run_path(str(HERE.parents[1] / "mpitrace" / "model" / "layout.py"))
     lines = ["#pragma once", "#include <stdint.h>", "struct record {"]
-    for field, code in layout["EVENT_FIELDS"]:
+    for field, code in layout["RECORD_FIELDS"]:
         lines.append(f"    {C_TYPES[code]} {layout['SPOOL_TIMES'].get(field, field)};")
     lines.append("};")
     for enum in ("Kind", "Pair", "Operation", "Direction", "Flag", "Loss"):

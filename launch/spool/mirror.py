@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 
 from mpitrace.errors import MpitraceError
 from mpitrace.launch.job.processes import detach, has_running_process
-from mpitrace.model.layout import EVENT_FIELDS, Kind
+from mpitrace.model.layout import RECORD_FIELDS, Kind
 
 _PERIOD_S = 1
-_RECORD_BYTES = sum(int(code[1:]) for _, code in EVENT_FIELDS)
+_RECORD_BYTES = sum(int(code[1:]) for _, code in RECORD_FIELDS)
 _CHUNK_BYTES = 64 << 10
 #: The recorder's largest segment: it maps nothing that is further from a file's end.
 _MAPPED_BYTES = 1 << 20

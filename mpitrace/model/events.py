@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.model.layout import ABSENT, ADDED_FIELDS, EVENT_FIELDS
+from mpitrace.model.layout import ABSENT, ADDED_FIELDS, RECORD_FIELDS
 
 #: A structured array: one row per event, message or member of a collective.
 Table = NDArray[Any]
@@ -21,10 +21,10 @@ class Fields(Protocol):
     def __getitem__(self, field: str, /) -> Any: ...
 
 
-SPOOL_RECORD = np.dtype([(field, f"<{code}") for field, code in EVENT_FIELDS])
+SPOOL_RECORD = np.dtype([(field, f"<{code}") for field, code in RECORD_FIELDS])
 
 #: An event as recorded: on its process's clock, with that process's name and track numbers.
-RECORDED_EVENT = np.dtype([(field, f"<{code}") for field, code in EVENT_FIELDS + ADDED_FIELDS])
+RECORDED_EVENT = np.dtype([(field, f"<{code}") for field, code in RECORD_FIELDS + ADDED_FIELDS])
 
 #: An event once merged. `link` is the row, in the same process, of the call that launched this
 #: GPU work or posted the operation that this event completes.

@@ -15,7 +15,7 @@ ABSENT = -1
 
 #: Field and type (as numpy writes it) of a spool record. Released spools are read with this same
 #: layout of 64 bytes, so it never changes. docs/format.md explains each field.
-EVENT_FIELDS = (
+RECORD_FIELDS = (
     ("start_ns", "i8"),
     ("duration_ns", "i8"),
     ("bytes", "i8"),
