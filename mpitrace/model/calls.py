@@ -31,6 +31,8 @@ class Does(IntFlag):
     SEND = auto()
     RECEIVE = auto()
     REDUCE = auto()
+    #: A call of MPI-IO.
+    FILE_IO = auto()
     #: Of kernels: moves data between ranks; and cannot end before every rank has begun its own.
     COMMUNICATE = auto()
     NEED_EVERY_RANK = auto()
@@ -58,6 +60,7 @@ _PATTERNS = {
     Does.SEND: r"(?i:MPI_.*send)",
     Does.RECEIVE: r"(?i:MPI_.*recv)",
     Does.REDUCE: r"(?i:MPI_I?(allreduce|reduce|scan|exscan))",
+    Does.FILE_IO: r"(?i:MPI_File_)",
     Does.COMMUNICATE: _COMMUNICATION_KERNEL,
     Does.NEED_EVERY_RANK: _COMMUNICATION_KERNEL + ".*(AllReduce|AllGather|ReduceScatter)",
 }

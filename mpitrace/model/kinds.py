@@ -47,6 +47,8 @@ KINDS = {
     Kind.STARTUP: Traits("startup", "Compiling or loading", Place.API),
     Kind.BACKPRESSURE: Traits("backpressure", "Full queue", Place.API),
     Kind.STREAM_WAIT: Traits("stream_wait", "Wait for a stream", None, from_call=True),
+    Kind.CODE: Traits("code", "Code sample", None),
+    Kind.OFF_CPU: Traits("off_cpu", "Without a CPU", None),
 }
 #: A name and a kind fit one number, as name * KIND_SLOTS + kind.
 KIND_SLOTS = 1 << max(Kind).bit_length()
@@ -83,5 +85,7 @@ is_mpi = KindSet(lambda it: it.is_mpi)
 is_from_call = KindSet(lambda it: it.from_call)
 #: What a thread or stream spends its time on.
 is_activity = KindSet(lambda it: it.place)
+#: What was observed of a thread from outside it.
+is_observation = KindSet(lambda it: it.key in ("code", "off_cpu"))
 #: What the program itself does on a thread.
 is_call_or_range = KindSet(lambda it: it.is_mpi or it.place in (Place.API, Place.RANGE))

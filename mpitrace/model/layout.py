@@ -31,7 +31,7 @@ RECORD_FIELDS = (
     ("kind", "u1"),
 )
 #: The columns that events have besides. Each is signed, and ABSENT where a source or file lacks it.
-ADDED_FIELDS: tuple[tuple[str, str], ...] = ()
+ADDED_FIELDS: tuple[tuple[str, str], ...] = (("path", "i4"),)
 
 #: A spool record is an event whose two times are still readings of the recorder's clock.
 SPOOL_TIMES = {"start_ns": "start", "duration_ns": "end"}
@@ -62,6 +62,10 @@ class Kind(IntEnum):
     #: Work that is enqueued on this stream from now on waits for all that had been enqueued on
     #: track `peer` by `bytes` ns ago. It has the correlation of the call that asked for this.
     STREAM_WAIT = 13
+    #: A sample of a thread's code, and the time that it stands for. `path` is its stack.
+    CODE = 14
+    #: A time in which a thread had no CPU, for the `OffCpu` reason in `variant`.
+    OFF_CPU = 15
 
 
 class Pair(IntEnum):
@@ -98,6 +102,15 @@ class Direction(IntEnum):
     DtoD = 3
     HtoH = 4
     PtoP = 5
+
+
+class OffCpu(IntEnum):
+    """The `variant` of a time without a CPU."""
+
+    #: Asleep, or waiting for I/O or a lock.
+    BLOCKED = 1
+    #: Ready to run, while other threads had the CPUs that it may use.
+    DESCHEDULED = 2
 
 
 class Flag(IntEnum):

@@ -11,6 +11,7 @@ import numpy as np
 
 from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
+from mpitrace.model.code import Code, NamedPaths
 from mpitrace.model.events import MEMBER, MERGED_EVENT, MESSAGE, STRETCH, WAIT, Integers
 from mpitrace.model.layout import ANALYSIS_VERSION
 from mpitrace.model.metadata import Clock, Definitions, Process, Row, Run
@@ -70,6 +71,14 @@ class MergedFile:
     @cached_property
     def definitions(self) -> Definitions:
         return self._document("definitions", Definitions)
+
+    @cached_property
+    def code(self) -> Code:
+        """Empty for a trace without call paths."""
+        with reading(self.path):
+            if not hdf5.has_dataset(self._file, "code"):
+                return Code()
+        return Code(self._document("code", NamedPaths))
 
     def summary(self, view: str) -> list[Row]:
         return self._document(f"summaries/{view}", list[Row])

@@ -24,6 +24,7 @@ class RunIndex:
         self.names, self.range_counted_as = group_ranges(merged.definitions.names, selection.stage)
         self.run_ns = merged.run.duration_ns
         self.named = Roles(self.names)
+        self.code = merged.code
         self.offsets = merged.offsets("events")
         self.timed = all(process.timed for process in processes)
         #: The length of a lane on the long axis; see `Activity`.

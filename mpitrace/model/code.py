@@ -1,0 +1,53 @@
+"""The run's call paths, by function, file and line."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import ABSENT
+
+
+class Site(NamedTuple):
+    """A place in the code. Without debug information, `file` is the library and `line` is None."""
+
+    function: str | None
+    file: str | None
+    line: int | None
+
+
+class NamedPath(Struct, frozen=True, array_like=True):
+    #: Indices into `NamedPaths.frames`: the whole path, innermost first, and the path's site.
+    frames: tuple[int, ...]
+    site: int = ABSENT
+
+
+class NamedPaths(Struct):
+    """As merged.h5 stores them; an event's `path` is an index into `paths`."""
+
+    frames: list[Site] = []
+    paths: list[NamedPath] = []
+
+
+class Code:
+    """The site of a call's path is the user's line that made the call. That of a sample's path is
+    the function after which the sample is named, with the line that was running."""
+
+    def __init__(self, named: NamedPaths | None = None) -> None:
+        self.named = named = named or NamedPaths()
+        frames = np.array([ABSENT, *(path.site for path in named.paths)], np.int32)
+        used, sites = np.unique(frames, return_inverse=True)
+        self.sites: list[Site] = [named.frames[frame] for frame in used[1:].tolist()]
+        #: By path, an index into `sites`, or ABSENT.
+        self.site_of_path = (sites[1:] - 1).astype(np.int32)
+        self._site_or_absent = np.append(self.site_of_path, np.int32(ABSENT))
+
+    def frames(self, path: int) -> list[Site]:
+        """Innermost first; none for ABSENT."""
+        frames = () if path == ABSENT else self.named.paths[path].frames
+        return [self.named.frames[frame] for frame in frames]
+
+    def sites_of(self, paths: Integers) -> Integers:
+        """Indices into `sites`; ABSENT for an absent path, or one without a site."""
+        return self._site_or_absent[paths]
