@@ -39,6 +39,16 @@ def test_example_gives_the_same_answer_traced_and_untraced(
     assert counts[call] == 3 * {"MPI_Sendrecv": 20, "MPI_Waitall": 230}[call]
 
 
+def test_opencl_on_the_cpu_is_never_labelled_a_gpu(tmp_path):
+    require_pyopencl()
+    program = [build.REPOSITORY / "examples/round_trip.py", "--fixed"]
+    running.succeeded(jobs.run(program, tmp_path, environment=NO_GPU))
+    tables = running.succeeded(running.mpitrace("merge", tmp_path)).stdout.partition("Findings")[0]
+    assert "1 rank, 1 device, " in tables
+    assert "\nCPU device " in tables
+    assert "GPU" not in tables
+
+
 def test_example_falls_back_to_numpy_without_any_device(tmp_path):
     nothing = NO_GPU | {"OCL_ICD_VENDORS": tmp_path / "none.icd"}
     done = jobs.run([build.REPOSITORY / "examples/jacobi.py"], ranks=2, environment=nothing)

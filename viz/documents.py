@@ -10,7 +10,7 @@ from mpitrace.model.kinds import KIND_SLOTS, KINDS, is_activity
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
 from mpitrace.selection.selection import Selection
 from mpitrace.store.merged_file import MergedFile
-from mpitrace.text.views import VIEWS, gpu_labels, why_none
+from mpitrace.text.views import VIEWS, device_word, gpu_labels, view_for, why_none
 from mpitrace.version import __version__
 from mpitrace.viz.detail.exact import TABLES
 from mpitrace.viz.detail.search_index import LAST_INDEXED_NAME
@@ -69,6 +69,8 @@ def manifest(selection: Selection, censor: Verbatim) -> Document:
             for process, shown in zip(merged.processes, selection.processes.tolist(), strict=True)
         ],
         "gpus": [censor.name(label) for label in gpu_labels(merged.definitions.gpus)],
+        "device_word": (word := device_word(merged.definitions.gpus)),
+        "device_title": word[0].upper() + word[1:],
         "tracks": definitions.tracks,
         "names": [censor.name(name) for name in definitions.names],
         "labels": [
@@ -115,6 +117,7 @@ def index(drawn: Drawn, blocks: KeptBlocks, merged_path: str) -> Document:
 
 def appendix(merged: MergedFile, censor: Verbatim) -> Document:
     rows = {name: merged.summary(name) for name in VIEWS}
+    views = {name: view_for(name, merged.definitions.gpus) for name in VIEWS}
     return {
         "views": [
             {
@@ -127,7 +130,7 @@ def appendix(merged: MergedFile, censor: Verbatim) -> Document:
                 ],
                 "rows": censor.rows(rows[name]),
             }
-            for name, view in VIEWS.items()
+            for name, view in views.items()
         ],
         "kernel_by_rank": censor.rows(merged.summary("kernel_by_rank")),
         "shapes": merged.definitions.shapes,

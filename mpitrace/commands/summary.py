@@ -8,7 +8,7 @@ import argparse
 
 from mpitrace.commands.arguments import options as shared
 from mpitrace.commands.output import reports, terminal
-from mpitrace.text.views import VIEWS, default_view
+from mpitrace.text.views import VIEWS, default_view, view_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +28,6 @@ def run(options: argparse.Namespace) -> int:
         trace = shared.selected_trace(options)
         by = options.by or default_view(trace.summary)
         rows = trace.summary(by, sort=options.sort)
-    terminal.print_rows(VIEWS[by], rows, options.format)
+    terminal.print_rows(view_for(by, trace.gpus), rows, options.format)
     reports.print_notices(trace.run)
     return 0

@@ -115,9 +115,9 @@ def about_gpus(processes: list[Process], no_kernels: list[int], has_gpus: bool) 
     if has_gpus or blind or not all(map(records_devices, processes)):
         return
     if all(process.settings.get("nvidia_driver") == "none" for process in processes):
-        why = "no NVIDIA driver was found where the job ran"
+        why = "no NVIDIA driver was found where the job ran, and no OpenCL work was seen"
     elif processes[0].token and not any("cuda" in process.settings for process in processes):
-        why = "the program never started CUDA"
+        why = "the program never started CUDA, and no OpenCL work was seen"
     else:
         why = "the trace holds no kernel or copy"
     yield Notice("note", f"no GPU lanes: {why}")

@@ -209,15 +209,31 @@ def why_none(run: Run, processes: list[Process]) -> str:
     return "nothing that mpitrace looks for costs 5% of the run"
 
 
+def device_word(gpus: list[Gpu]) -> str:
+    """What a run's devices are called together: an OpenCL device that is the CPU is no GPU."""
+    return "device" if any(gpu.is_cpu for gpu in gpus) else "GPU"
+
+
+def view_for(by: str, gpus: list[Gpu]) -> View:
+    """A view whose title and headings use the run's word for its devices."""
+    word, (title, columns) = device_word(gpus), VIEWS[by]
+    title = title.replace("GPU", word)
+    columns = tuple(it._replace(heading=it.heading.replace("GPU", word)) for it in columns)
+    return View(title[0].upper() + title[1:], columns)
+
+
 def gpu_labels(gpus: list[Gpu]) -> list[str]:
-    """As "GPU 1", or "node7 GPU 1" among several hosts; renumbered where numbers repeat."""
+    """As "GPU 1" or "CPU device", after its host if there are several; repeats are renumbered."""
     by_host: dict[str | None, list[int]] = defaultdict(list)
     for index, gpu in enumerate(gpus):
         by_host[gpu.host].append(index)
     labels = [""] * len(gpus)
     for host, indices in by_host.items():
-        distinct = len({gpus[index].number for index in indices} - {None}) == len(indices)
         prefix = f"{host} " if host and len(by_host) > 1 else ""
+        for index in indices:
+            labels[index] = f"{prefix}CPU device"
+        indices = [index for index in indices if not gpus[index].is_cpu]
+        distinct = len({gpus[index].number for index in indices} - {None}) == len(indices)
         for position, index in enumerate(indices):
             labels[index] = f"{prefix}GPU {gpus[index].number if distinct else position}"
     return labels

@@ -120,6 +120,9 @@ interface Manifest {
   shares: { gpu_busy: Spread | null; mpi: Spread | null };
   processes: Process[];
   gpus: string[];
+  /** "GPU", or "device" if one of them is the CPU. */
+  device_word: string;
+  device_title: string;
   tracks: Track[];
   names: string[];
   /** The short names of kernels; null for other names. */

@@ -7,7 +7,7 @@ from mpitrace.commands.output.terminal import WIDTH, cut, print_table, print_wra
 from mpitrace.model.metadata import Row, Run
 from mpitrace.text.escaping import printable
 from mpitrace.text.units import counted, format_ns
-from mpitrace.text.views import VIEWS, View, why_none
+from mpitrace.text.views import View, device_word, view_for, why_none
 from mpitrace.trace import Trace
 
 OVERVIEW_ROWS, OVERVIEW_FINDINGS, MOST_NOTICES = 8, 3, 20
@@ -15,7 +15,7 @@ OVERVIEW_ROWS, OVERVIEW_FINDINGS, MOST_NOTICES = 8, 3, 20
 
 def print_overview(trace: Trace) -> None:
     run = trace.run
-    facts = [counted(run.ranks, "rank"), counted(len(trace.gpus), "GPU")]
+    facts = [counted(run.ranks, "rank"), counted(len(trace.gpus), device_word(trace.gpus))]
     facts += [counted(len(run.hosts), "host")] if run.hosts else []
     facts += [format_ns(run.duration_ns), counted(run.events, "event")]
     if run.command:
@@ -37,7 +37,7 @@ def print_overview(trace: Trace) -> None:
 
 
 def print_top(trace: Trace, by: str, count: int, leaving_out: tuple[str, ...] = ()) -> None:
-    title, columns = VIEWS[by]
+    title, columns = view_for(by, trace.gpus)
     if rows := trace.summary(by):
         print(f"\n{title}")
         print_table(

@@ -50,7 +50,7 @@ export class Rows {
     });
 
     if (path === "on") {
-      const note = "host above, GPU below";
+      const note = `host above, ${trace.manifest.device_word} below`;
       this.pinned.unshift({ ...blankRow("path", "Critical path"), type: "path", note, height: 34 });
     }
 
@@ -66,7 +66,8 @@ export class Rows {
     const counters = trace.manifest.counters.map((series) => [this.#counter(series)]);
     const onGpus = group === "gpu" ? gpus : [];
     const ofRanks = onGpus.length || counters.length ? "Ranks" : "";
-    const sections = { GPUs: onGpus, Counters: counters, [ofRanks]: ranks };
+    const ofDevices = `${trace.manifest.device_title}s`;
+    const sections = { [ofDevices]: onGpus, Counters: counters, [ofRanks]: ranks };
     for (const [title, members] of Object.entries(sections)) {
       const rows = members.flatMap(visible);
       const isOpen = members !== counters || members.length <= FEW_COUNTERS;

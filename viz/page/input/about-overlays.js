@@ -30,7 +30,10 @@ export function aboutOverlays({ trace, overlays }, { type, lanes, counter }, tim
       const { process, gpu } = tracks[block.track[i]];
       if (type === "path")
         return [
-          ["Critical path", `${trace.processTitle(process)}, ${gpu === null ? "host" : "GPU"}`],
+          [
+            "Critical path",
+            `${trace.processTitle(process)}, ${gpu === null ? "host" : trace.manifest.device_word}`,
+          ],
         ];
       const isHere = lanes.some(
         (lane) => lane.process === process && (gpu !== null || lane.source === block.track[i]),

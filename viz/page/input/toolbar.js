@@ -25,6 +25,7 @@ export function bindToolbar(timeline) {
       control.value = settings.state[key];
     });
   }
+  byId("group").children[0].textContent = trace.manifest.device_title;
   byId("group").closest("label")?.toggleAttribute("hidden", !trace.roles.has(Role.GPU));
   for (const key of /** @type {const} */ (["waits", "path"])) {
     byId(key).onclick = () => settings.set({ [key]: settings.state[key] === "on" ? "off" : "on" });

@@ -44,7 +44,7 @@ export function describe(trace, appendix, event) {
     [KIND_TITLES[isMpi ? Kind.MPI : kind], trace.processTitle(event.process)],
     ["Duration", exact(length)],
     ["Start", exact(event.start)],
-    ["GPU", gpu !== null && trace.manifest.gpus[gpu]],
+    [trace.manifest.device_title, gpu !== null && trace.manifest.gpus[gpu]],
     ["Stream", stream?.toString()],
     ["Thread", thread?.toString()],
     [

@@ -45,9 +45,9 @@ export function showHeader(trace, leftOut) {
   byId("headline").append(
     tile("Length", duration(run.duration_ns), "", exact(run.duration_ns)),
     ...shareTile(
-      "GPU busy",
+      `${trace.manifest.device_title} busy`,
       shares.gpu_busy,
-      "Time with a kernel, copy or memset running: the mean over GPUs, and their range",
+      `Time with a kernel, copy or memset running: the mean over ${trace.manifest.device_word}s, and their range`,
     ),
     ...shareTile(
       "In MPI",
@@ -73,7 +73,7 @@ export function showHeader(trace, leftOut) {
 }
 
 /** @param {Trace} trace */
-function placeText({ manifest: { run, gpus, tracks }, processes }) {
+function placeText({ manifest: { run, gpus, tracks, device_word: device }, processes }) {
   const { ranks, world_size: world, hosts } = run;
   // From the tracks, since the lanes may be those of only some ranks.
   const users = gpus.map(() => new Set());
@@ -85,8 +85,10 @@ function placeText({ manifest: { run, gpus, tracks }, processes }) {
       ? `${count(ranks)} of ${counted(world, "rank")}`
       : counted(ranks, "rank"),
     hosts.length > MAX_LISTED_HOSTS ? counted(hosts.length, "host") : hosts.join(", "),
-    sharers.length ? counted(sharers.length, "GPU") : "no GPU work",
-    sharers.length ? `${low === high ? "" : `${low} to `}${counted(high, "rank")} per GPU` : "",
+    sharers.length ? counted(sharers.length, device) : "no GPU work",
+    sharers.length
+      ? `${low === high ? "" : `${low} to `}${counted(high, "rank")} per ${device}`
+      : "",
     counted(run.events, "event"),
     run.messages ? counted(run.messages, "message") : "",
   ];
@@ -142,7 +144,7 @@ function sizeNotice(trace, { by, from, source }) {
 }
 
 /** @param {Trace} trace @param {Appendix} appendix */
-export function showRunPanel({ manifest: { run, gpus, version } }, { settings }) {
+export function showRunPanel({ manifest: { run, gpus, version, device_title } }, { settings }) {
   /** @param {number | null} value */
   const optional = (value) => value !== null && count(value);
   byId("run").append(
@@ -154,7 +156,7 @@ export function showRunPanel({ manifest: { run, gpus, version } }, { settings })
       ],
       ["Length", exact(run.duration_ns)],
       ["Hosts", run.hosts.join(", ")],
-      ["GPUs", gpus.join(", ")],
+      [`${device_title}s`, gpus.join(", ")],
       ["Clocks", run.clock_text],
       ["Events", count(run.events)],
       ["Sends", optional(run.sends)],
