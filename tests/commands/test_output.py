@@ -62,7 +62,8 @@ def test_names_stay_text_in_every_format(out):
     assert summary(out, "kernel")[0]["name"] == HOSTILE
     assert r'=cmd("x"),[bold]\x1b[2J' in command("summary", out).stdout
     rows = list(csv.DictReader(command("summary", out, "--format", "csv").stdout.splitlines()))
-    assert rows[0]["name"] == "'" + HOSTILE
+    # Spelt out even in a pipe, whose other end may be a terminal.
+    assert rows[0]["name"] == "'" + HOSTILE.replace("\x1b", r"\x1b")
 
 
 def test_summary_prints_in_an_ascii_locale(out):
