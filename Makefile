@@ -6,7 +6,7 @@ PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
 RECORDER_SOURCES := setup.py mpitrace/model/layout.py $(shell find launch/command launch/layer launch/native -name "*.[ch]" -o -name "*.py")
 
-.PHONY: help demo test test-gpu check-wheel check-release check-slurm check-pyfr gpu-kit check-gpu-kit dist lint format clean
+.PHONY: help demo test test-gpu check-wheel check-release check-slurm check-hosts check-pyfr gpu-kit check-gpu-kit dist lint format clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -30,14 +30,17 @@ check-release: $(VENV)/.test $(VENV)/.dist ## Try every way to install; needs mi
 check-slurm: $(VENV)/.test ## Trace jobs under a Slurm of its own; needs root
 	"$(BIN)/python" -m pytest tests/launch/job/check_slurm.py $(PYTEST_FLAGS)
 
+check-hosts: $(VENV)/.test ## Trace and merge across four hosts made of namespaces; needs root
+	"$(BIN)/python" -m pytest tests/hosts/check_hosts.py $(PYTEST_FLAGS)
+
 check-pyfr: $(VENV)/.test ## Trace PyFR on OpenCL, and compare with OpenCL's own events
 	"$(BIN)/python" -m tests.launch.packages pyfr
 	"$(BIN)/python" -m pytest tests/launch/opencl/check_pyfr.py $(PYTEST_FLAGS)
 
-gpu-kit: $(VENV)/pyvenv.cfg ## Pack the GPU checks into dist/gpu-kit, for a machine with no network
+gpu-kit: $(VENV)/.test ## Pack the GPU checks into dist/gpu-kit, for a machine with no network
 	"$(BIN)/python" tools/gpu_kit/pack.py dist/gpu-kit
 
-check-gpu-kit: $(VENV)/.test ## Rehearse that kit without a network; needs Python 3.12
+check-gpu-kit: $(VENV)/.test ## Rehearse that kit without a network; needs micromamba
 	"$(BIN)/python" -m pytest tests/gpu/check_kit.py $(PYTEST_FLAGS)
 
 dist: $(VENV)/.dist ## Build the sdist and the manylinux wheels into dist/; needs micromamba

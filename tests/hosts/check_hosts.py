@@ -100,8 +100,9 @@ def test_planted_straggler_is_named(cluster):
     with mpitrace.range("work"): time.sleep(0.1 if world.rank == 2 else 0.02)
     world.Barrier()"""
     succeeded(run(*job(cluster, "straggler", source)))
-    first = mpitrace.load(cluster.directory / "straggler").findings[0]
-    assert first["ranks"] == [2], first
+    first = mpitrace.load(cluster.directory / "straggler").findings()[0]
+    assert (first["kind"], first["ranks"]) == ("straggler", [2]), first
+    assert "work" in first["text"]
 
 
 def contents(path):
@@ -150,11 +151,12 @@ world.Barrier()"""
                     time.sleep(0.2)
                 time.sleep(3)  # The wrappers move records once a second.
                 cluster.lose("host3")
-                for launcher in shared_job, local_job:
-                    assert launcher.wait(60) != 0
             finally:
+                # As a scheduler would: mpirun waits for a silent host until TCP gives up.
                 shared_job.kill(), local_job.kill()
         for host in "host0", "host1", "host2":
+            ranks_end = "while grep -qsx mpitrace /proc/[0-9]*/comm; do sleep 0.2; done"
+            succeeded(cluster.run(host, "sh", "-c", ranks_end, timeout=30))
             succeeded(cluster.run(host, "cp", "-r", "/tmp/lost/.", tmp_path / "gathered"))
 
     def barriers_and_warnings(name):

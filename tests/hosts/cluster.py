@@ -23,7 +23,7 @@ OFFSETS_S = {"host0": 40, "host1": 1_000, "host2": 7, "host3": 86_400}
 #: How wrong each host's wall clock is, so that only the job's traffic can align it.
 WALL_CLOCK_ERRORS_MS = {"host0": 0, "host1": 35, "host2": -120, "host3": 400}
 #: Of each host's link, in each direction; a message crosses two links.
-DELAY_MS, JITTER_MS = 1, 0.5
+DELAY_MS, JITTER_MS = 2, 1
 SUBNET = "10.77.0"
 REPOSITORY = Path(__file__).parents[2]
 
@@ -39,18 +39,27 @@ vde_switch --daemon --hub --tap near{n} --sock {directory}/hub{n} </dev/null >>{
 setsid -f sh -c 'sleep infinity | wirefilter -v {directory}/hub{n}:tap://far{n} -d {delay}' \
     </dev/null >>{log} 2>&1
 """
-#: What the hosts share may lie under /tmp, and is mounted again in the new one.
-HOST = """
-hostname {host}
-mount -t tmpfs tmpfs /dev/shm
-mkdir /dev/shm/tmp; mount -t tmpfs tmpfs /dev/shm/tmp
+#: What the hosts share may lie under /tmp, and is mounted again in the new one. Without --no-mtab,
+#: mount may write to the machine's /run.
+OWN_FILES = """
+mount --no-mtab -t tmpfs tmpfs /dev/shm
+mkdir /dev/shm/tmp; mount --no-mtab -t tmpfs tmpfs /dev/shm/tmp
 for shared in {shared}; do
-    mkdir -p "/dev/shm$shared"; mount --rbind "$shared" "/dev/shm$shared"
+    mkdir -p "/dev/shm$shared"; mount --no-mtab --rbind "$shared" "/dev/shm$shared"
 done
 mount --no-mtab --move /dev/shm/tmp /tmp
+mount --no-mtab --bind {directory}/hosts /etc/hosts
+"""
+HOST = """
+hostname {host}
 echo {error_ns} > /tmp/wall_clock_error_ns
-mount --bind {directory}/hosts /etc/hosts
 ip link set lo up; ip address add {address}/24 dev eth0; ip link set eth0 up
+"""
+#: Of the machine that holds the bridge and runs mpirun, whose agent needs the hosts' outer pids.
+NETWORK = f"""
+umount --no-mtab /proc
+ip link set lo up; ip link add network type bridge
+ip address add {SUBNET}.1/24 dev network; ip link set network up
 """
 #: Stands in for ssh.
 AGENT = """#!/bin/sh
@@ -109,6 +118,7 @@ class Cluster:
 def _namespaces(*options):
     """Yields the first process of new namespaces. All the others end with it."""
     command = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", *options]
+    command.append("--propagation=private")  # No mount may show outside.
     # A shell, since orphans need someone to collect them.
     idle = "echo ready; while :; do sleep 1; done"
     with subprocess.Popen([*command, "sh", "-c", idle], stdout=subprocess.PIPE) as keeper:
@@ -120,6 +130,9 @@ def _namespaces(*options):
 
 
 def _set_up(first, spaces, script):
+    """Refuses to touch a namespace that is the machine's own."""
+    for space in spaces.replace("--", "").replace("mount", "mnt").split():
+        assert os.readlink(f"/proc/{first}/ns/{space}") != os.readlink(f"/proc/self/ns/{space}")
     succeeded(run("nsenter", "--target", first, *spaces.split(), "sh", "-ec", script))
 
 
@@ -140,16 +153,12 @@ def started(directory):
     succeeded(run("gcc", "-shared", "-fPIC", source, "-o", library, "-ldl"))
     needed = {directory, REPOSITORY, Path(sys.prefix), Path(sys.base_prefix)}
     shared = shlex.join(sorted(str(it) for it in needed if it.is_relative_to("/tmp")))
+    own_files = OWN_FILES.format(shared=shared, directory=directory)
 
     with contextlib.ExitStack() as stack:
         firsts = {"network": (network := stack.enter_context(_namespaces()))}
-        bridge = f"""
-            mount --bind {directory}/hosts /etc/hosts
-            umount /proc  # The agent finds the hosts by their pids outside.
-            ip link set lo up; ip link add network type bridge
-            ip address add {SUBNET}.1/24 dev network; ip link set network up
-        """
-        _set_up(network, "--net --mount", bridge)
+        _set_up(network, "--net --mount --pid", own_files)
+        _set_up(network, "--net --mount", NETWORK)
         for n, (host, offset_s) in enumerate(OFFSETS_S.items()):
             first = stack.enter_context(_namespaces("--uts", "--time", f"--monotonic={offset_s}"))
             firsts[host] = first
@@ -160,7 +169,7 @@ def started(directory):
             _set_up(network, "--net", cable)
             _set_up(network, "--net --pid", rest)
             error_ns = WALL_CLOCK_ERRORS_MS[host] * 10**6
-            script = HOST.format(**facts, address=addresses[host], shared=shared, error_ns=error_ns)
+            script = own_files + HOST.format(host=host, address=addresses[host], error_ns=error_ns)
             _set_up(first, "--net --uts --mount --pid", script)
         time.sleep(1)  # Until the filters have attached.
         yield Cluster(directory, firsts)
