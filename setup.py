@@ -1,4 +1,4 @@
-"""Builds the recorder and the command: plain C that uses neither Python's API, MPI nor CUDA."""
+"""Builds the parts in C, which use neither Python's API, MPI nor CUDA."""
 
 import ast
 import os
@@ -21,7 +21,7 @@ def c_compiler() -> list[str]:
     compiler = shlex.split(os.environ.get("CC") or "cc")
     if not shutil.which(compiler[0]):
         raise SystemExit(
-            f"mpitrace's recorder needs a C compiler, and there is no {compiler[0]}; "
+            f"mpitrace needs a C compiler, and there is no {compiler[0]}; "
             "install gcc, or name another in CC"
         )
     return [*compiler, "-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra"]
@@ -54,14 +54,12 @@ class BuildCommand(Command):  # type: ignore[misc]
         subprocess.run([*c_compiler(), *flags, COMMAND, "-o", program], check=True)
 
 
-class BuildRecorder(build_ext):  # type: ignore[misc]
+class BuildLibraries(build_ext):  # type: ignore[misc]
     def get_ext_filename(self, fullname: str) -> str:
         return fullname.replace(".", os.sep) + ".so"
 
     def build_extension(self, ext: Extension) -> None:
-        generated = Path(self.build_temp, "generated")
-        subprocess.run([sys.executable, NATIVE / "generate.py", generated], check=True)
-        sources = [*ext.sources, *(map(str, generated.glob("*.c")) if ext is recorder else ())]
+        flags = ["-O3"] if ext is loops else self.flags_for_traced_process(ext)
         library = Path(self.get_ext_fullpath(ext.name))
         library.parent.mkdir(parents=True, exist_ok=True)
         # Python's own flags would add its run path, and with it libraries, to every traced program.
@@ -71,15 +69,22 @@ class BuildRecorder(build_ext):  # type: ignore[misc]
             [
                 *c_compiler(),
                 *["-shared", "-fPIC"],
-                *["-fvisibility=hidden", "-ftls-model=initial-exec", "-Wl,-z,defs,-z,nodelete"],
-                "-Wl,--hash-style=gnu,-z,separate-code",  # For mpi/exports.c.
+                *[*ext.sources, *flags, "-o", str(linked)],
                 *shlex.split(os.environ.get("CFLAGS", "")),
-                *[f"-I{NATIVE}", f"-I{generated}", *sources],
-                *["-o", str(linked), "-pthread", "-ldl"],
             ],
             check=True,
         )
         linked.replace(library)
+
+    def flags_for_traced_process(self, ext: Extension) -> list[str]:
+        generated = Path(self.build_temp, "generated")
+        subprocess.run([sys.executable, NATIVE / "generate.py", generated], check=True)
+        return [
+            *(map(str, generated.glob("*.c")) if ext is recorder else ()),
+            *["-fvisibility=hidden", "-ftls-model=initial-exec", "-Wl,-z,defs,-z,nodelete"],
+            "-Wl,--hash-style=gnu,-z,separate-code",  # For mpi/exports.c.
+            *[f"-I{NATIVE}", f"-I{generated}", "-pthread", "-ldl"],
+        ]
 
     def copy_file(self, source: str, target: str, **_: object) -> None:
         """As above, for --inplace."""
@@ -97,18 +102,20 @@ recorder = Extension(
     "mpitrace.launch.libmpitrace_recorder", sorted(str(path) for path in NATIVE.rglob("*.c"))
 )
 layer = Extension("mpitrace.launch.libmpitrace_opencl", ["launch/layer/main.c"])
+loop_sources = [*Path("mpitrace/columns").glob("*.c"), *Path("mpitrace/analysis").rglob("*.c")]
+loops = Extension("mpitrace.columns.libmpitrace_loops", sorted(map(str, loop_sources)))
 # By their own folders: an sdist, and a clone on Windows, lack the links in mpitrace/.
 inner = {f"mpitrace.{name}" for name in find_packages(include=["launch*", "viz*"])}
 setup(
     packages=sorted(inner.union(find_packages(include=["mpitrace*"]))),
-    ext_modules=[recorder, layer] if ON_LINUX else [],
+    ext_modules=[recorder, layer, loops] if ON_LINUX else [loops],
     # On Linux `mpitrace` is a C program that starts the Python one; its source says why.
     scripts=[COMMAND] if ON_LINUX else [],
     entry_points={
         "console_scripts": [f"mpitrace{'-python' if ON_LINUX else ''} = mpitrace.commands:main"]
     },
     cmdclass={
-        "build_ext": BuildRecorder,
+        "build_ext": BuildLibraries,
         "build_scripts": BuildCommand,
         "bdist_wheel": WheelForEveryPython,
     },

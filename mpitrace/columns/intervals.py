@@ -1,14 +1,33 @@
 """Arithmetic on time intervals, held as two rows: starts and ends. A set is disjoint and sorted."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from mpitrace.columns.grouping import expanded
+from mpitrace.columns.loops import integers, run
 from mpitrace.model.events import Integers
 
 NOTHING: Integers = np.empty((2, 0), np.int64)
 FAR_NS = 1 << 62
+
+
+class Pieces(NamedTuple):
+    """Parts of intervals, each with the row of its interval and the set's member there, or -1."""
+
+    rows: Integers
+    members: Integers
+    spans: Integers
+
+
+def _for_c(intervals: Integers) -> tuple[Integers, Integers, int]:
+    return integers(intervals[0]), integers(intervals[1]), intervals.shape[1]
+
+
+def passed(ordered: Integers, times: Integers) -> Integers:
+    """For each time, how many of the ordered values are no later; quickest for times in order."""
+    found = np.empty(len(times), np.int64)
+    run("count_passed", integers(ordered), len(ordered), integers(times), len(times), found)
+    return found
 
 
 def between(start_ns: int, end_ns: int) -> Integers:
@@ -16,17 +35,12 @@ def between(start_ns: int, end_ns: int) -> Integers:
 
 
 def union(*intervals: Integers) -> Integers:
-    starts, ends = intervals[0] if len(intervals) == 1 else np.hstack([NOTHING, *intervals])
-    if not (lasting := ends > starts).all():
-        starts, ends = starts[lasting], ends[lasting]
-    if (starts[1:] < starts[:-1]).any():
+    joined = intervals[0] if len(intervals) == 1 else np.hstack([NOTHING, *intervals])
+    if (joined[0, 1:] < joined[0, :-1]).any():
         # Which end belongs to which start does not matter to a union.
-        starts, reach = np.sort(starts, kind="stable"), np.sort(ends, kind="stable")
-    else:
-        reach = np.maximum.accumulate(ends)
-    opens = np.ones(len(starts), np.bool_)
-    opens[1:] = starts[1:] > reach[:-1]
-    return np.stack([starts[opens], reach[np.roll(opens, -1)]])
+        joined = np.sort(joined.compress(joined[1] > joined[0], axis=1), kind="stable")
+    members = np.empty(joined.shape, np.int64)
+    return members[:, : run("join", *_for_c(joined), *members)]
 
 
 def length_ns(intervals: Integers) -> int:
@@ -41,88 +55,65 @@ def covered_by(least: int, sets: list[Integers]) -> Integers:
     return union(np.stack([starts[len(starts) - count :], ends[:count]]))
 
 
-def overlaps(intervals: Integers, others: Integers) -> tuple[Integers, Integers, Integers]:
-    """Each overlap of any intervals with a set: the interval, the set's member, and the time."""
-    if others.shape[1] == 1:
-        parts = intervals.clip(*others[:, 0])
-        kept = np.flatnonzero(parts[1] > parts[0])
-        return kept, np.zeros_like(kept), parts if len(kept) == parts.shape[1] else parts[:, kept]
-    ours, theirs = expanded(
-        np.searchsorted(others[1], intervals[0], side="right"),
-        np.searchsorted(others[0], intervals[1]) - 1,
-    )
-    starts = np.maximum(intervals[0, ours], others[0, theirs])
-    return ours, theirs, np.stack([starts, np.minimum(intervals[1, ours], others[1, theirs])])
+def cut(intervals: Integers, others: Integers, inside: bool = True, outside: bool = True) -> Pieces:
+    """Cuts any intervals at the edges of a set, and keeps the pieces inside it, outside or both."""
+    arguments = *_for_c(intervals), *_for_c(others), inside, outside
+    room = intervals.shape[1] + 2 * others.shape[1]  # Enough, unless the intervals overlap.
+    while True:
+        pieces = np.empty((4, room), np.int64)
+        if (count := run("cut", *arguments, room, *pieces)) <= room:
+            return Pieces(pieces[2, :count], pieces[3, :count], pieces[:2, :count])
+        room = count
+
+
+def overlaps(intervals: Integers, others: Integers) -> Pieces:
+    return cut(intervals, others, outside=False)
 
 
 def intersection(first: Integers, *others: Integers) -> Integers:
     for other in others:
-        first = overlaps(first, other)[2]
+        first = overlaps(first, other).spans
     return first
 
 
-def outside(intervals: Integers) -> Integers:
-    """All time that is not in this set."""
-    gaps = np.empty((2, intervals.shape[1] + 1), np.int64)
-    gaps[0, 0], gaps[0, 1:], gaps[1, :-1], gaps[1, -1] = -FAR_NS, intervals[1], intervals[0], FAR_NS
-    return gaps
-
-
 def without(intervals: Integers, removed: Integers) -> Integers:
-    return intersection(intervals, outside(removed))
+    return cut(intervals, removed, inside=False).spans
 
 
 def overlap_ns(intervals: Integers, others: Integers) -> Integers:
     """For each of any intervals, how much of it lies in a set."""
-    if others.shape[1] == 1:
-        return intervals[1].clip(*others[:, 0]) - intervals[0].clip(*others[:, 0])
     before = np.append(0, np.cumsum(others[1] - others[0]))
-    begun = np.searchsorted(others[0], intervals, side="right")
-    covered = before[begun] - (np.append(-FAR_NS, others[1])[begun] - intervals).clip(min=0)
-    return covered[1] - covered[0]
-
-
-def overlaps_by_class(
-    intervals: Integers, others: Integers, classes: Integers
-) -> Iterator[tuple[int, Integers]]:
-    """Like `overlap_ns` for the members of a set that are in each class, but searching once."""
-    begun = np.searchsorted(others[0], intervals, side="right")
-    beyond = (np.append(-FAR_NS, others[1])[begun] - intervals).clip(min=0)
-    for number in np.unique(classes).tolist():
-        own = classes == number
-        covered = np.append(0, np.cumsum((others[1] - others[0]) * own))[begun]
-        covered -= beyond * np.append(False, own)[begun]
-        yield number, covered[1] - covered[0]
+    lengths = np.empty(intervals.shape[1], np.int64)
+    run("overlap", *_for_c(intervals), *_for_c(others), integers(before), lengths)
+    return lengths
 
 
 def contains(intervals: Integers, times: Integers) -> Integers:
     """For each time, the member of a set in which it lies, or -1."""
-    found = np.searchsorted(intervals[0], times, side="right") - 1
-    return np.where(times < np.append(intervals[1], -FAR_NS)[found], found, -1)
+    found = np.empty(len(times), np.int64)
+    run("contains", *_for_c(intervals), integers(times), len(times), found)
+    return found
+
+
+def flattened(intervals: Integers) -> tuple[Integers, Integers]:
+    """Nested intervals, in start order, as a set; and the innermost interval in each member."""
+    count = intervals.shape[1]
+    pieces = np.empty((3, 2 * count), np.int64)
+    count = run("flatten", *_for_c(intervals), np.empty(count, np.int64), *pieces)
+    return pieces[:2, :count], pieces[2, :count]
 
 
 def innermost(intervals: Integers, times: Integers) -> Integers:
     """For each time, the latest-started interval that is open then, or -1. Starts are in order."""
-    starts, ends = intervals
-    found = np.searchsorted(starts, times, side="right") - 1
-    closed = np.flatnonzero((found >= 0) & (ends[found] <= times)) if len(ends) else found[:0]
-    # Only an interval that outlasts the next one's start can be open instead, and those are few.
-    outer = np.flatnonzero(ends[:-1] > starts[1:])
-    found[closed] = np.append(outer, -1)[_innermost(intervals[:, outer], times[closed])]
-    return found
+    pieces, rows = flattened(intervals)
+    return np.append(rows, -1)[contains(pieces, times)]
 
 
-def _innermost(intervals: Integers, times: Integers) -> Integers:
-    ends = np.append(intervals[1], FAR_NS)  # Index -1 encloses everything.
-    parents = np.arange(-1, len(ends) - 2)
-    parents[1:][np.maximum.accumulate(ends[:-2]) < ends[1:-1]] = -1
-    unsettled = np.flatnonzero(ends[parents] < ends[:-1])
-    while len(unsettled):  # Each round doubles the distance that a pointer has covered.
-        parents[unsettled] = parents[parents[unsettled]]
-        unsettled = unsettled[ends[parents[unsettled]] < ends[unsettled]]
-    found = np.searchsorted(intervals[0], times, side="right") - 1
-    closed = np.flatnonzero(ends[found] <= times)
-    while len(closed):
-        found[closed] = parents[found[closed]]
-        closed = closed[ends[found[closed]] <= times[closed]]
-    return found
+def outside(intervals: Integers) -> Integers:
+    """All time that is not in this set."""
+    return without(between(-FAR_NS, FAR_NS), intervals)
+
+
+def overlaps_by_class(intervals: Integers, others: Integers, classes: Integers):  # type: ignore
+    for number in np.unique(classes).tolist():
+        yield number, overlap_ns(intervals, others[:, classes == number])

@@ -106,10 +106,10 @@ def test_off_linux_it_installs_without_the_recorder_and_reads_traces(sdist, home
     uv("venv", "--python", sys.executable, home / "env")
     python = home / "env/bin/python"
     uv("pip", "install", "--python", python, "-r", home / "pyproject.toml", "setuptools")
-    succeeded(run(python, "-c", builds, cwd=home, env={"CC": "no-such-cc"}))
-    (wheel,) = home.glob("dist/*-py3-none-any.whl")
+    succeeded(run(python, "-c", builds, cwd=home))
+    (wheel,) = home.glob("dist/*-py3-none-*.whl")
     uv("pip", "install", "--python", python, "--no-deps", wheel)
-    assert not list(home.glob("env/**/libmpitrace*"))
+    assert [it.name for it in home.glob("env/lib/**/libmpitrace*")] == ["libmpitrace_loops.so"]
 
     (laptop := home / "laptop").mkdir()
     example = [sys.executable, build.REPOSITORY / "examples/jacobi.py"]

@@ -34,7 +34,7 @@ def test_wheel_holds_the_whole_package_and_nothing_else(wheel):
         if "native" not in path.relative_to(REPOSITORY).parts
     ]
     built = ["mpitrace/launch/libmpitrace_recorder.so", "mpitrace/py.typed"]
-    built.append("mpitrace/launch/libmpitrace_opencl.so")
+    built += ["mpitrace/launch/libmpitrace_opencl.so", "mpitrace/columns/libmpitrace_loops.so"]
     assert {name for name in names if ".dist-info/" not in name} == {*sources, *built}
 
 

@@ -21,7 +21,7 @@ def sanitized(tmp_path_factory):
     places = ["--build-lib", folder, "--build-temp", folder]
     command = [sys.executable, "setup.py", "--quiet", "build_ext", *places]
     succeeded(run(*command, cwd=build.REPOSITORY, env=flags, timeout=300))
-    (library,) = folder.rglob("*.so")
+    (library,) = folder.rglob("libmpitrace_recorder.so")
     runtime = succeeded(run("cc", "-print-file-name=libasan.so")).stdout.strip()
     # MPI and Python free little at exit. A script, since the wrapper would warn of `env`.
     swap = folder / "swap.sh"

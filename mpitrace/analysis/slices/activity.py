@@ -40,7 +40,7 @@ class Activity:
         self.bytes, self.extra, self.flags = events["bytes"], events["extra"], events["flags"]
         # numpy would widen narrower indices at each use.
         self.track, self.name = events["track"].astype(np.intp), events["name"].astype(np.intp)
-        self.kind, self.variant = events["kind"], events["variant"]
+        self.kind, self.variant, self.path = events["kind"], events["variant"], events["path"]
 
         #: Rows of the kernels, copies and memsets, track by track; and of their launch calls.
         self.work = self.by_track(is_gpu_work.among(self.kind))

@@ -36,7 +36,8 @@ HANDOVER_NS = 500_000
 SLICED_EVENT = np.dtype(
     [
         *[(field, "<i8") for field in ("row", "start_ns", "end_ns", "bytes", "link", "extra")],
-        *[("track", "<i4"), ("name", "<i4"), ("flags", "<u2"), ("kind", "u1"), ("variant", "u1")],
+        *[(field, "<i4") for field in ("track", "name", "path")],
+        *[("flags", "<u2"), ("kind", "u1"), ("variant", "u1")],
     ]
 )
 
@@ -115,7 +116,7 @@ _STORED_FIELDS = tuple(it for it in MERGED_EVENT.names or () if it not in ("peer
 
 
 def _as_sliced(run_index: RunIndex, events: Frame, rows: Integers) -> Frame:
-    sliced = events.only("start_ns", "bytes", "flags", "kind", "variant")
+    sliced = events.only("start_ns", "bytes", "flags", "kind", "variant", "path")
     sliced["track"], sliced["name"] = (events[it].view(np.int32) for it in ("track", "name"))
     if run_index.range_counted_as is not None:
         grouped = run_index.range_counted_as.take(sliced["name"])
