@@ -1,4 +1,7 @@
-"""Prints the pip requirements of one extra, one a line: python tools/extra_packages.py test"""
+"""Prints the pip requirements of an extra, or else the project's own, one a line.
+
+python tools/extra_packages.py [EXTRA]
+"""
 
 import sys
 from pathlib import Path
@@ -9,4 +12,5 @@ else:
     import tomli as tomllib
 
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-print(*project["optional-dependencies"][sys.argv[1]], sep="\n")
+needed = project["optional-dependencies"][sys.argv[1]] if sys.argv[1:] else project["dependencies"]
+print(*needed, sep="\n")

@@ -1,0 +1,76 @@
+"""Rehearses the GPU kit on Python 3.12, with no network and no GPU: `make check-gpu-kit`."""
+
+import re
+import sys
+import time
+import zipfile
+
+import pytest
+
+import mpitrace
+from tests.double.build import REPOSITORY
+from tests.running import require, run, succeeded
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """The other machine's, with the CUPTI double's packages in the place of a GPU."""
+    prefix = tmp_path_factory.mktemp("machine") / "python"
+    create = [require("micromamba", "conda-forge"), "create", "--yes", "--prefix", prefix]
+    packages = ["--override-channels", "-c", "conda-forge", "python=3.12", "pip"]
+    succeeded(run(*create, *packages, timeout=600))
+    extra = succeeded(run(sys.executable, REPOSITORY / "tools/extra_packages.py", "test")).stdout
+    for_double = [it for it in extra.splitlines() if it.startswith("nvidia-")]
+    pip = [prefix / "bin/python", "-m", "pip", "install", "--no-compile"]
+    succeeded(run(*pip, "numpy", "h5py", "pytest", *for_double, timeout=600))
+    return prefix / "bin/python"
+
+
+@pytest.fixture(scope="module")
+def kit(tmp_path_factory):
+    kit = tmp_path_factory.mktemp("kit")
+    succeeded(run(sys.executable, REPOSITORY / "tools/gpu_kit/pack.py", kit, timeout=600))
+    return kit
+
+
+@pytest.fixture
+def rehearse(python, kit, tmp_path):
+    """Gives the exit code and the log, and unpacks the archive into `tmp_path`."""
+
+    def run_offline(*arguments):
+        offline = [require("unshare", "util-linux"), "--map-root-user", "--net", "sh", "-ec"]
+        offline += [f'{require("ip", "iproute2")} link set lo up; exec "$@"', "sh"]
+        done = run(*offline, python, kit / "run.py", *arguments, cwd=tmp_path, timeout=480)
+        archive = tmp_path / "gpu-results.zip"
+        assert 0 < archive.stat().st_size < 16e6, done.stdout + done.stderr
+        with zipfile.ZipFile(archive) as packed:
+            packed.extractall(tmp_path)
+        return done.returncode, (tmp_path / "log.txt").read_text()
+
+    return run_offline
+
+
+def test_kit_installs_and_records_but_fails_without_a_gpu(rehearse, tmp_path):
+    status, log = rehearse()
+    assert status == 1, log
+    assert "may not be skipped: Skipped: needs an NVIDIA GPU" in log
+    totals = re.findall(r"^=+ (.*deselected.*) =+$", log, re.MULTILINE)[-1]
+    assert "passed" not in totals
+    assert "skipped" not in totals
+    demo = mpitrace.load(tmp_path / "demo")
+    assert (demo.run.ranks, demo.run.complete) == (2, True)
+
+
+def test_same_checks_pass_on_the_double_and_their_recordings_come_back(rehearse, tmp_path):
+    status, log = rehearse("-m", "not gpu")
+    assert status == 0, log
+    (shared,) = tmp_path.glob("checks/test_four_ranks*/out")
+    assert mpitrace.load(shared).run.ranks == 4
+    print(f"\n{log[-300:]}")
+
+
+def test_kit_stops_when_the_time_is_up_and_still_packs_its_log(rehearse):
+    started = time.monotonic()
+    status, log = rehearse("--seconds", "3")
+    assert (status, "the time is up" in log) == (1, True)
+    assert time.monotonic() - started < 30
