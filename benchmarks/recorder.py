@@ -103,7 +103,9 @@ def start_up(scratch: Path) -> None:
     (site,) = scratch.glob("venv/lib/*/site-packages")
     shutil.copytree(build.REPOSITORY / "mpitrace", site / "mpitrace")
     subprocess.run([python, "-m", "compileall", "-q", site], check=True)
-    wrapper = [python, MPITRACE, "-o", scratch / "out"]
+    wrapper = [shutil.copy(MPITRACE, python.parent), "-o", scratch / "out"]
+    script = Path(shutil.copy(f"{MPITRACE}-python", python.parent))
+    script.write_text(f"#!{python}\n{script.read_text()}")
 
     def until_running_ms(*command: Any) -> float:
         start = time.perf_counter()
@@ -145,7 +147,7 @@ def memory(scratch: Path) -> None:
 
 CONVERT = """
 import json, resource, sys, time
-from mpitrace.launch.rank_files import replace_spool
+from mpitrace.launch.spool.rank_files import replace_spool
 start = time.perf_counter()
 replace_spool(sys.argv[1])
 print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]))
