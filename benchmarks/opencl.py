@@ -19,7 +19,7 @@ REPEATS, TARGET_NS = 7, 2000
 
 
 def compare(program: Path, out: Path, cores: list[int]) -> None:
-    commands = {
+    commands: dict[str, list[str | Path]] = {
         "untraced": [program],
         "with event profiling": [program, "profiled"],
         "mpitrace": [MPITRACE, "-o", out, program],

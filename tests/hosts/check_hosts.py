@@ -1,5 +1,6 @@
 """Real Open MPI jobs over TCP on four hosts: `make check-hosts`. With -s it prints the bounds."""
 
+import re
 import subprocess
 import sys
 import time
@@ -167,7 +168,9 @@ world.Barrier()"""
 
     barriers, warnings = barriers_and_warnings("lost")
     assert barriers == [51] * 6 + [50] * 2
-    assert "ranks 6-7: incomplete: killed" in warnings
+    assert "ranks 6-7 never entered the MPI_Barrier that 6 others are in" in warnings
+    # Open MPI may have killed some of the others outright too.
+    assert re.search("[0-6]-7: incomplete: killed", warnings), warnings
     barriers, warnings = barriers_and_warnings("gathered")
     assert barriers == [51] * 6
     assert "ranks 6-7 of 8 are missing" in warnings
