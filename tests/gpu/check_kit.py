@@ -1,6 +1,8 @@
 """Rehearses the GPU kit on Python 3.12, with no network and no GPU: `make check-gpu-kit`."""
 
+import os
 import re
+import runpy
 import sys
 import time
 import zipfile
@@ -74,3 +76,15 @@ def test_kit_stops_when_the_time_is_up_and_still_packs_its_log(rehearse):
     status, log = rehearse("--seconds", "3")
     assert (status, "the time is up" in log) == (1, True)
     assert time.monotonic() - started < 30
+
+
+def test_recordings_that_do_not_fit_are_named_and_the_archive_stays_small(tmp_path):
+    kit = runpy.run_path(REPOSITORY / "tools/gpu_kit/run.py")
+    for megabytes in (1, 9, 7):
+        (folder := tmp_path / f"recordings/of{megabytes}").mkdir(parents=True)
+        (folder / "rank0000.h5").write_bytes(os.urandom(megabytes * 10**6))
+    (log := tmp_path / "log.txt").touch()
+    kit["pack"](kit["Steps"](tmp_path, log, 10), log, tmp_path / "recordings", tmp_path / "a.zip")
+    with zipfile.ZipFile(tmp_path / "a.zip") as packed:
+        assert packed.namelist() == ["of1/rank0000.h5", "of7/rank0000.h5", "log.txt"]
+        assert b"left out for its size: of9" in packed.read("log.txt")

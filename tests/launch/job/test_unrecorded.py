@@ -9,6 +9,7 @@ import mpitrace
 from mpitrace.model.layout import Kind
 from tests.launch.recorded import recorded, script
 from tests.running import MPICH, MPITRACE, OPEN_MPI, PROGRAMS, run, succeeded
+from tests.synthetic import Rank, write_run
 
 
 def notices(directory):
@@ -33,6 +34,13 @@ def test_two_mpich_jobs_that_write_to_one_directory_at_once_stay_apart(tmp_path)
         list(pool.map(job, "AB", ["0,0.6", "0.2,0.4"]))
     runs = [mpitrace.load(tmp_path / "out", run=number) for number in (1, 2)]
     assert sorted("".join(it.command[-1] for it in one.processes) for one in runs) == ["AA", "BB"]
+
+
+def test_jobs_that_no_launcher_named_and_that_overlap_draw_a_warning(tmp_path):
+    ranks = [Rank(number % 2, 2, token=f"{number:016x}") for number in range(4)]
+    for number, rank in enumerate(ranks):
+        rank.kernel("k", number, 1000)
+    assert "their ranks may be mixed" in notices(write_run(tmp_path, ranks))
 
 
 POOL = """
@@ -103,6 +111,14 @@ def test_rank_that_recorded_nothing_is_told_the_likely_cause(program, variables,
     said = notices(tmp_path)
     assert cause in said
     assert ("container" in said) == ("container" in cause)
+
+
+def test_silent_program_that_loaded_pytorch_is_told_of_gloo(tmp_path):
+    library = tmp_path / "libtorch_cpu.so"  # Only its name is PyTorch's.
+    succeeded(run("cc", "-shared", "-x", "c", "-", "-o", library, input="int unused;"))
+    program = script(tmp_path, f"import ctypes; ctypes.CDLL('{library}')")
+    succeeded(run(MPITRACE, "-o", tmp_path / "out", *program))
+    assert "torch.distributed over gloo" in notices(tmp_path / "out")
 
 
 def test_deleted_output_is_said_to_be_gone(tmp_path):
