@@ -56,7 +56,7 @@ class BuildCommand(Command):  # type: ignore[misc]
 
 class BuildLibraries(build_ext):  # type: ignore[misc]
     def get_ext_filename(self, fullname: str) -> str:
-        return fullname.replace(".", os.sep) + ".so"
+        return fullname.replace(".", os.sep) + ("" if fullname.endswith("sampler") else ".so")
 
     def build_extension(self, ext: Extension) -> None:
         flags = ["-O3"] if ext is loops else self.flags_for_traced_process(ext)
@@ -68,7 +68,7 @@ class BuildLibraries(build_ext):  # type: ignore[misc]
         subprocess.run(
             [
                 *c_compiler(),
-                *["-shared", "-fPIC"],
+                *([] if ext is sampler else ["-shared", "-fPIC"]),
                 *[*ext.sources, *flags, "-o", str(linked)],
                 *shlex.split(os.environ.get("CFLAGS", "")),
             ],
@@ -81,6 +81,7 @@ class BuildLibraries(build_ext):  # type: ignore[misc]
         subprocess.run([sys.executable, NATIVE / "generate.py", generated], check=True)
         return [
             *(map(str, generated.glob("*.c")) if ext is recorder else ()),
+            *(["-DIN_SAMPLER"] if ext is sampler else ()),
             *["-fvisibility=hidden", "-ftls-model=initial-exec", "-Wl,-z,defs,-z,nodelete"],
             "-Wl,--hash-style=gnu,-z,separate-code",  # For mpi/exports.c.
             *[f"-I{NATIVE}", f"-I{generated}", "-pthread", "-ldl"],
@@ -102,13 +103,19 @@ recorder = Extension(
     "mpitrace.launch.libmpitrace_recorder", sorted(str(path) for path in NATIVE.rglob("*.c"))
 )
 layer = Extension("mpitrace.launch.libmpitrace_opencl", ["launch/layer/main.c"])
+# A program, but built like the libraries so that it lies beside them.
+shared = ["map", "options", "spool/line", "stacks/paths", "stacks/python", "stacks/unwind"]
+sampler = Extension(
+    "mpitrace.launch.mpitrace_sampler",
+    [*sorted(map(str, Path("launch/sampler").glob("*.c"))), *(f"{NATIVE}/{it}.c" for it in shared)],
+)
 loop_sources = [*Path("mpitrace/columns").glob("*.c"), *Path("mpitrace/analysis").rglob("*.c")]
 loops = Extension("mpitrace.columns.libmpitrace_loops", sorted(map(str, loop_sources)))
 # By their own folders: an sdist, and a clone on Windows, lack the links in mpitrace/.
 inner = {f"mpitrace.{name}" for name in find_packages(include=["launch*", "viz*"])}
 setup(
     packages=sorted(inner.union(find_packages(include=["mpitrace*"]))),
-    ext_modules=[recorder, layer, loops] if ON_LINUX else [loops],
+    ext_modules=[recorder, layer, sampler, loops] if ON_LINUX else [loops],
     # On Linux `mpitrace` is a C program that starts the Python one; its source says why.
     scripts=[COMMAND] if ON_LINUX else [],
     entry_points={

@@ -65,6 +65,7 @@ def recorder_options(chosen: dict[str, str], window: tuple[int, int] | None, spe
     values = {
         "mpi": "mpi" in sources,
         "ranges": "ranges" in sources,
+        "paths": "paths" in sources,
         "quiet": not speaks,
         "on_request": chosen.get("capture") == "profiler",
         "awaits": options.AWAITS.index(chosen.get("awaits", "auto")),

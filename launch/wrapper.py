@@ -11,6 +11,7 @@ from mpitrace.launch import environment, options
 from mpitrace.launch.environment import RECORDER
 from mpitrace.launch.gpu import cuda
 from mpitrace.launch.job import attachment, inheritance, launchers, program
+from mpitrace.launch.job.sampler import SAMPLER, Sampler
 from mpitrace.launch.spool import notices
 from mpitrace.launch.spool.directory import SpoolDirectory
 from mpitrace.text.quantities import rank_runs
@@ -72,14 +73,21 @@ def record(command: list[str], chosen: dict[str, str]) -> "NoReturn":
         warn(f"{cause}; the program runs untraced")
         program.become(command, untraced)
     traced["MPITRACE_INTERNAL_SPOOL"] = spool.local
-    traced["MPITRACE_INTERNAL_OPTIONS"] = environment.recorder_options(
-        chosen, window, rank == first
-    )
+    for_recorder, sampler = environment.recorder_options(chosen, window, rank == first), None
+    if "samples" in options.sources(chosen):
+        try:
+            sampler = Sampler(spool.local, for_recorder)
+            for_recorder += f" sampler={sampler.pid}"
+        except OSError as error:
+            warn(f"cannot start {SAMPLER}: {error.strerror}; the program's code is not sampled")
+    traced["MPITRACE_INTERNAL_OPTIONS"] = for_recorder
 
     sampled = "nvml" in options.sources(chosen) and cuda.may_have_nvml(settings["nvidia_driver"])
     try:
         pid = program.start(command, traced)
     except OSError as error:
+        if sampler:
+            sampler.dismiss()
         spool.discard()
         warn(f"cannot start a process: {error.strerror}; the program runs untraced")
         program.become(command, untraced)
@@ -87,6 +95,8 @@ def record(command: list[str], chosen: dict[str, str]) -> "NoReturn":
     status = program.wait(pid, companions.look_after)
     try:
         companions.dismiss()
+        if sampler:
+            sampler.dismiss()
         _finish_trace(spool, pid, status, warn)
     finally:
         program.end_like(status)

@@ -17,6 +17,8 @@ static void read_options(void) {
     chosen = (struct options){
         .mpi = value_of(text, " mpi=", true),
         .ranges = value_of(text, " ranges=", true),
+        .paths = value_of(text, " paths=", true),
+        .sampler = value_of(text, " sampler=", 0),
         .quiet = value_of(text, " quiet=", false),
         .on_request = value_of(text, " on_request=", false),
         .awaits = value_of(text, " awaits=", AWAITS_AUTO),

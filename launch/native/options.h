@@ -7,7 +7,9 @@
 enum awaits { AWAITS_NEVER, AWAITS_AUTO, AWAITS_ALWAYS };
 
 struct options {
-    bool mpi, ranges;
+    bool mpi, ranges, paths;
+    /* The sampler's pid, or 0. */
+    int sampler;
     /* Whether another rank speaks for the job on stderr. */
     bool quiet;
     /* Whether GPU work is recorded only between cudaProfilerStart and cudaProfilerStop. */

@@ -17,6 +17,7 @@ from mpitrace.model.layout import RECORD_FIELDS, Kind
 
 _PERIOD_S = 1
 _RECORD_BYTES = sum(int(code[1:]) for _, code in RECORD_FIELDS)
+_APPENDED = (".journal", ".nvml", ".samples", ".stacks", ".observed")
 _CHUNK_BYTES = 64 << 10
 #: The recorder's largest segment: it maps nothing that is further from a file's end.
 _MAPPED_BYTES = 1 << 20
@@ -78,7 +79,7 @@ class Mirror:
     def move(self) -> None:
         names = os.listdir(self._local)
         # Journals before and after the records, so that the copy defines what they refer to.
-        journals = [name for name in names if name.endswith((".journal", ".nvml", ".samples"))]
+        journals = [name for name in names if name.endswith(_APPENDED)]
         for name in [name for name in names if name.endswith(".losses")] + journals:
             self._append(name)
         for name in names:

@@ -63,6 +63,8 @@ def merged_events(shared: Assembly, task: tuple[Batch, SpilledBatch, SpilledRows
     events = spilled.events.read()
     events["link"] = np.full(len(events), ABSENT)
     events["link"][links["at"]] = links["link"]
+    launched = links.compress(links["path"] != ABSENT)
+    events["path"][launched["at"]] = launched["path"]
     events = events.compress(~events["hidden"])
     owners = shared.merge_index.process_of_track.take(events["track"])
     processes = batch.processes.start if len(batch.processes) == 1 else owners

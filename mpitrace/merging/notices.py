@@ -74,6 +74,8 @@ def about_ranks(processes: list[Process]) -> Iterator[Notice]:
             alike[
                 Notice("note" if process.complete and records_devices(process) else "warning", note)
             ].append(rank)
+        for note in process.code_notes:
+            alike[Notice("note", note)].append(rank)
         for cause, count in process.lost.items():
             lost[cause].append((rank, count))
     # Once a rank has failed, the launcher ends the others with SIGTERM.

@@ -100,6 +100,8 @@ def _merge(inputs: Inputs, inputs_were: str, destination: Path, workers: Workers
         hdf5.write_document(file, "processes", aligned)
         hdf5.write_document(file, "clocks", clocks)
         hdf5.write_document(file, "definitions", scan.definitions)
+        if scan.naming.named.paths:
+            hdf5.write_document(file, "code", scan.naming.named)
 
 
 def _refuse_to_replace_another_run(inputs: Inputs, directory: Path) -> None:
@@ -120,6 +122,7 @@ def _notices(
     yield from about_hiding(processes, int(scan.merge_index.offsets[-1] - scan.offsets[-1]))
     yield from about_gpus(processes, processes_without_kernels(scan), bool(scan.definitions.gpus))
     yield from about_names(len(scan.definitions.names))
+    yield from scan.naming.notices
     yield from about_matching(counts)
     yield from about_gpu_links(processes, clocks, counts)
 

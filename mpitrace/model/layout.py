@@ -35,6 +35,19 @@ ADDED_FIELDS: tuple[tuple[str, str], ...] = (("path", "i4"),)
 
 #: A spool record is an event whose two times are still readings of the recorder's clock.
 SPOOL_TIMES = {"start_ns": "start", "duration_ns": "end"}
+#: From this bit on, a spool record's `count` holds its `path` plus one.
+PATH_SHIFT = 40
+
+#: One frame of a call path. `caller` is an earlier frame, and `file` and `function` are texts. A
+#: native frame has no `function`, and its `position` is an address in its file; else it is a line.
+FRAME_FIELDS = tuple((it, "i4") for it in ("caller", "file", "function", "position", "marks"))
+#: A call path: its innermost frame of each sort, and whether it is a sample's or a call's.
+PATH_FIELDS = (("native", "i4"), ("python", "i4"), ("sampled", "i4"))
+#: What the sampler writes for an event of the kind CODE or OFF_CPU.
+OBSERVATION_FIELDS = (
+    *(("start_ns", "i8"), ("end_ns", "i8")),
+    *((it, "i4") for it in ("thread", "path", "kind", "variant")),
+)
 
 
 class Kind(IntEnum):
@@ -62,7 +75,8 @@ class Kind(IntEnum):
     #: Work that is enqueued on this stream from now on waits for all that had been enqueued on
     #: track `peer` by `bytes` ns ago. It has the correlation of the call that asked for this.
     STREAM_WAIT = 13
-    #: A sample of a thread's code, and the time that it stands for. `path` is its stack.
+    #: A sample of a thread's code, which was taken at the end of the time that it stands for.
+    #: `path` is its stack. A native sample from inside an MPI call is named after that call.
     CODE = 14
     #: A time in which a thread had no CPU, for the `OffCpu` reason in `variant`.
     OFF_CPU = 15
@@ -111,6 +125,15 @@ class OffCpu(IntEnum):
     BLOCKED = 1
     #: Ready to run, while other threads had the CPUs that it may use.
     DESCHEDULED = 2
+
+
+class Mark(IntEnum):
+    """The bits of a Python frame's `marks`."""
+
+    #: C called it, so the interpreter has a native frame for it.
+    ENTRY = 1
+    #: Its line is among the first few of its function.
+    NEAR_TOP = 2
 
 
 class Flag(IntEnum):

@@ -1,13 +1,14 @@
 """What a trace holds besides its events, whatever its source. Stored as JSON."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from mpitrace.model.events import Table
+from mpitrace.model.stacks import Stacks
 
 #: Over ten times the largest MPI jobs on GPUs; a file that claims more is damaged.
 MAX_RANKS = 1 << 24
@@ -38,6 +39,12 @@ class Process(Struct, kw_only=True):
     lost: dict[str, int] = {}
     #: What the recorder or reader has to tell the user about this process.
     notes: list[str] = []
+    #: Likewise about its samples of code, whose absence leaves the trace whole.
+    code_notes: list[str] = []
+    #: Whether its threads' times without a CPU were measured.
+    has_cpu_times: bool = False
+    #: What had stopped it when it was last seen, if anything: "signal" or "debugger".
+    stopped_by: str | None = None
     #: What was being recorded. Figures from any other source are absent, not zero.
     sources: list[Source] = []
     #: False for a format that has kernels and copies, but no memsets.
@@ -203,3 +210,4 @@ class Recording:
     definitions: Definitions
     #: Yields the recorded events in start order, a batch at a time; may be called again.
     batches: Callable[[], Iterator[Table]]
+    stacks: Stacks = field(default_factory=Stacks, kw_only=True)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import RECORDED_EVENT, Table
 from mpitrace.model.metadata import Definitions, Process, Recording
+from mpitrace.model.stacks import FRAME, PATH, Stacks, Text
 from mpitrace.store import hdf5
 from mpitrace.store.chunks import (
     MOST_CHUNK_ROWS,
@@ -28,6 +29,8 @@ from mpitrace.store.replacing import replacing
 class Header(Struct):
     process: Process
     definitions: Definitions
+    #: Only a file that has some has `frames` and `paths`.
+    texts: list[Text] = []
 
 
 @dataclass
@@ -72,7 +75,12 @@ def write_rank_file(recording: Recording, path: Path) -> None:
         for batch in recording.batches():
             events.append(batch)
         events.finish()
-        hdf5.write_document(file, "header", Header(recording.process, recording.definitions))
+        stacks = recording.stacks
+        header = Header(recording.process, recording.definitions, stacks.texts)
+        hdf5.write_document(file, "header", header)
+        if stacks.texts:
+            for name, table in (("frames", stacks.frames), ("paths", stacks.paths)):
+                file.create_dataset(name, data=table, compression="gzip", shuffle=True)
 
 
 def read_rank_file(file: hdf5.File, path: Path) -> Recording:
@@ -81,4 +89,10 @@ def read_rank_file(file: hdf5.File, path: Path) -> Recording:
         header = hdf5.read_document(file, "header", Header)
         table, stored = hdf5.open_table(file, "events", RECORDED_EVENT)
         events = RankEvents(path, table.shape[0], stored, place_of_only_chunk(table))
-    return Recording(path, header.process, header.definitions, events)
+        stacks = Stacks(header.texts)
+        if stacks.texts:
+            stacks.frames = hdf5.read_array(file, "frames", FRAME)
+            stacks.paths = hdf5.read_array(file, "paths", PATH)
+            if not stacks.is_sound():
+                raise DamageError("a call path has an undefined frame")
+    return Recording(path, header.process, header.definitions, events, stacks=stacks)

@@ -12,6 +12,7 @@
 #include "mpi/redirect.h"
 #include "options.h"
 #include "spool/shield.h"
+#include "stacks/caller.h"
 
 /* Polls further apart than a spin's have the program's own work between them. A run of polls ends
  * once it has left out more of that than the analysis bridges (POLL_GAP_NS). */
@@ -21,7 +22,7 @@ __thread struct call this_call;
 bool mpi_described, mpi_start_seen, mpi_threaded;
 
 static pthread_key_t thread_exit;
-static bool forked, unwanted;
+static bool forked, unwanted, with_paths;
 
 void *function_resolve(struct mpi_function *function, bool profiling) {
     SHIELDED;
@@ -48,6 +49,7 @@ static void start_process(void) {
     pthread_key_create(&thread_exit, finish_thread);
     pthread_atfork(NULL, NULL, stand_down);
     unwanted = !options()->mpi;
+    with_paths = options()->paths;
     withdraw_unbacked_exports();
     redirect_library_symbols();
 }
@@ -75,7 +77,8 @@ static struct call *begin_unrecorded(struct call *call, enum call_form form) {
     return call->busy ? call : NULL;
 }
 
-struct call *call_begin(struct mpi_function *function, bool profiling, enum call_form form) {
+struct call *call_begin(struct mpi_function *function, bool profiling, enum call_form form,
+                        const void *return_address) {
     struct call *call = &this_call;
     if (call->busy || forked) return NULL;
     /* Within a call by its MPI_ name, PMPI_ names are used by other tools and by MPI itself. */
@@ -92,17 +95,20 @@ struct call *call_begin(struct mpi_function *function, bool profiling, enum call
     call->has_operation = false;
     if (form == POLL) {
         *(call->record = call->unspooled) = BLANK_RECORD;
+        call->return_address = return_address;
     } else {
         call->polls[0] = NULL;
         /* Both records must lie in the mapped segment; readers pass over the hole. */
         if (form == TWO_RECORDS) spool_skip_unless_room(&call->spool, 2);
         call->record = reserve(call, call->unspooled);
+        if (with_paths) record_set_path(call->record, caller_path(return_address));
     }
     call->record->name = name_id - 1;
     call->record->track = call->track;
     if (form == TWO_RECORDS) {
         call->second = reserve(call, call->unspooled + 1);
         call->second->name = name_id - 1;
+        call->second->count = call->record->count;
         call->second->track = call->track;
     }
     return call;
@@ -171,9 +177,11 @@ struct record *call_next_operation(struct call *call) {
     finish(call, previous);
     int64_t start = previous->start;
     uint32_t name = previous->name;
+    int64_t count_and_path = previous->count;
     struct record *part = call->record = reserve(call, call->unspooled);
     part->start = start;
     part->name = name;
+    part->count = count_and_path;
     part->track = call->track;
     spool_publish(part, KIND_MPI_PART);
     return part;
@@ -182,6 +190,8 @@ struct record *call_next_operation(struct call *call) {
 static void store_unspooled(struct call *call) {
     struct record poll = *call->record;
     poll.kind = 0;
+    /* Only now, so that a spin pays for one path; the whole run of polls gets that one. */
+    if (with_paths) record_set_path(&poll, caller_path(call->return_address));
     *(call->record = reserve(call, call->unspooled)) = poll;
     spool_publish(call->record, KIND_MPI);
 }

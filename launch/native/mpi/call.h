@@ -33,6 +33,7 @@ struct call {
     bool busy;
     bool started;
     uint32_t track;
+    const void *return_address;
     struct outer_call *outer;
     struct spool spool;
     /* In the spool, or in `unspooled` if it is full or the call may be folded. */
@@ -72,7 +73,8 @@ static inline void *function_real(struct mpi_function *function, bool profiling)
 enum call_form { ONE_RECORD, TWO_RECORDS, POLL, START_OR_END };
 
 /* NULL if this call is not to be recorded. */
-struct call *call_begin(struct mpi_function *function, bool profiling, enum call_form form);
+struct call *call_begin(struct mpi_function *function, bool profiling, enum call_form form,
+                        const void *return_address);
 
 /* The entry is in the spool before the call is made, so a hung rank shows what it is in. */
 static inline void call_enter(struct call *call) {

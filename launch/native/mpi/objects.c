@@ -30,7 +30,8 @@ static void read_dynamic(struct object *object, const ElfW(Dyn) *entry) {
 }
 
 struct object object_from(const struct dl_phdr_info *loaded) {
-    struct object object = {.base = loaded->dlpi_addr,
+    struct object object = {.path = loaded->dlpi_name,
+                            .base = loaded->dlpi_addr,
                             .segments = loaded->dlpi_phdr,
                             .segment_count = loaded->dlpi_phnum};
     for (size_t at = 0; at < object.segment_count; at++)

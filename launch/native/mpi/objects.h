@@ -7,6 +7,8 @@
 #include "map.h"
 
 struct object {
+    /* Empty for the program itself. */
+    const char *path;
     uintptr_t base;
     const ElfW(Phdr) *segments;
     size_t segment_count;

@@ -10,6 +10,7 @@
 
 #include "map.h"
 #include "options.h"
+#include "stacks/caller.h"
 
 enum { CACHED_NAMES = 256 };
 
@@ -89,6 +90,7 @@ struct opencl_call opencl_call_begin(const char *name) {
     call.correlation = next_correlation++;
     struct record *record = reserve(&call, name, this_caller->track);
     if (record) {
+        record_set_path(record, caller_path(__builtin_return_address(0)));
         call.place = spool_place_of(&this_caller->spool, record);
         record->start = call.start_ticks = clock_ticks();
         spool_publish(record, KIND_API);

@@ -18,6 +18,7 @@
 #include "options.h"
 #include "spool/notice.h"
 #include "spool/shield.h"
+#include "stacks/interpreter.h"
 
 enum { MOST_REMEMBERED_NAMES = 1 << 16 };
 
@@ -49,6 +50,7 @@ static void start_afresh(void) {
     journal_bytes = 0;
     *stem = 0;
     journal_gave_up = false;
+    interpreter_forget();
 }
 
 /* The environment is read at once, as the program may clear it later. */
@@ -147,6 +149,7 @@ bool journal_open(void) {
         else {
             clock_choose();
             describe_process();
+            interpreter_describe();
         }
     }
     bool recording = state == OPEN && !journal_gave_up;

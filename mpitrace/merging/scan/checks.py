@@ -42,6 +42,9 @@ def fault_in_events(
         or not renumbering.on_gpu[events["track"][is_gpu_work(events)]].all()
     ):
         return "an event has no track"
+    paths = events["path"]
+    if paths.min() < ABSENT or paths.max() >= len(renumbering.paths) - 1:
+        return "an event has an undefined call path"
     awaited = events["peer"][kinds == int(Kind.STREAM_WAIT)]
     if ((awaited < 0) | (awaited >= len(renumbering.on_gpu))).any():
         return "an event waits for an undefined stream"

@@ -21,8 +21,8 @@ from mpitrace.model.metadata import Recording
 from mpitrace.parallel.spill import SpilledRows, SpillFile
 from mpitrace.readers.seekable import spilled
 
-#: `at` counts from a batch's first event.
-LINK = np.dtype([("at", "<i4"), ("link", "<i8")])
+#: `at` counts from a batch's first event. `path` is that of a launch, and else ABSENT.
+LINK = np.dtype([("at", "<i4"), ("link", "<i8"), ("path", "<i4")])
 
 
 class Linking(NamedTuple):
@@ -54,7 +54,8 @@ def link_shard(shared: Linking, batches: list[SpilledBatch]) -> LinkedShard:
         posts = shard.partners(batch, completions, POST, "row")
         rows = np.concatenate([launches.events["row"], posts.events["row"]]).clip(min=ABSENT)
         at = np.concatenate([work[launches.of], completions[posts.of]])
-        links.append(shared.links.put(Frame(at=at, link=rows)))
+        paths = np.append(launches.events["path"], np.full(len(posts.of), ABSENT, np.int32))
+        links.append(shared.links.put(Frame(at=at, link=rows, path=paths)))
 
         limits = _limits(merge_index, shard, batch, work, launches)
         tracks = limits["track"][gpu_clocks.impossible(merge_index, limits)]
@@ -95,7 +96,7 @@ def _launches(shard: Shard, batch: int) -> tuple[Integers, Partners]:
     rows = np.flatnonzero(is_from_call(events))
     rows = rows[events["correlation"][rows] != ABSENT]
     return rows, shard.partners(
-        batch, rows, CALL, "row", "start_ns", "duration_ns", "name", "track"
+        batch, rows, CALL, "row", "start_ns", "duration_ns", "name", "track", "path"
     )
 
 

@@ -10,20 +10,28 @@ from mpitrace.columns.grouping import Numbering
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Kind
 from mpitrace.model.metadata import Definitions, Gpu, Recording
+from mpitrace.symbols.naming import Naming
 
 
 class Renumbering(NamedTuple):
-    """From one recording's numbers to the trace's. The first three end in ABSENT, for index -1."""
+    """From one recording's numbers to the trace's. The first four end in ABSENT, for index -1."""
 
     names: Integers
     shapes: Integers
     communicators: Integers
+    paths: Integers
+    #: By the recording's own number for a path: the name of a sample that has it, or ABSENT.
+    sample_names: Integers
     first_track: int
     #: By the recording's own number for a track.
     on_gpu: Mask
 
     def apply(self, events: Frame) -> None:
         events["name"] = self.names.take(events["name"])
+        samples = np.flatnonzero(events["kind"] == int(Kind.CODE))
+        named = self.sample_names[events["path"][samples]]
+        events["name"][samples[named != ABSENT]] = named[named != ABSENT]
+        events["path"] = self.paths.take(events["path"], mode="wrap")
         events["track"] = events["track"] + np.uint32(self.first_track)
         events["peer"][events["kind"] == int(Kind.STREAM_WAIT)] += self.first_track
         details, kernels = events["detail"], np.flatnonzero(events["kind"] == int(Kind.KERNEL))
@@ -31,13 +39,17 @@ class Renumbering(NamedTuple):
         events["detail"][kernels] = self.shapes[details[kernels]]
 
 
-def join_definitions(recordings: list[Recording]) -> tuple[Definitions, list[Renumbering]]:
+def join_definitions(
+    recordings: list[Recording], naming: Naming
+) -> tuple[Definitions, list[Renumbering]]:
     joined = Definitions()
     numberings: dict[str, Numbering[object]] = {
         field: Numbering() for field in ("names", "shapes", "communicators")
     }
     gpus: dict[object, int] = {}
     renumberings = []
+    sample_names = [ABSENT if it is None else numberings["names"][it] for it in naming.sample_names]
+    name_of_path = np.array([*sample_names, ABSENT], np.int32)
     for process, recording in enumerate(recordings):
         own = recording.definitions
         names, shapes, communicators = (
@@ -45,7 +57,12 @@ def join_definitions(recordings: list[Recording]) -> tuple[Definitions, list[Ren
             for field, numbering in numberings.items()
         )
         on_gpu = np.array([track.gpu is not None for track in own.tracks], np.bool_)
-        renumberings.append(Renumbering(names, shapes, communicators, len(joined.tracks), on_gpu))
+        paths = naming.paths[process]
+        renumberings.append(
+            Renumbering(
+                names, shapes, communicators, paths, name_of_path[paths], len(joined.tracks), on_gpu
+            )
+        )
         for track in own.tracks:
             gpu = None
             if track.gpu is not None:

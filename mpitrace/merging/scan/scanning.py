@@ -20,6 +20,7 @@ from mpitrace.parallel.batches import Batch, offsets_of
 from mpitrace.parallel.progress import Step
 from mpitrace.parallel.workers import Workers
 from mpitrace.readers.seekable import Seekable, events_of, spilled
+from mpitrace.symbols.naming import Naming, name_paths
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Scan:
 
     recordings: list[Recording]
     definitions: Definitions
+    naming: Naming
     merge_index: MergeIndex
     batches: list[SpilledBatch]
     #: By process: what each batch found among its events, and what is wrong with them.
@@ -101,7 +103,8 @@ def _read_sound_recordings(
 
 
 def _read(recordings: list[Recording], workers: Workers) -> Scan:
-    definitions, renumberings = join_definitions(recordings)
+    naming = name_paths([it.stacks for it in recordings])
+    definitions, renumberings = join_definitions(recordings, naming)
     events = [events_of(it) for it in recordings]
     merge_index = MergeIndex(recordings, [it.rows for it in events], definitions)
     tasks = [
@@ -129,7 +132,7 @@ def _read(recordings: list[Recording], workers: Workers) -> Scan:
         for batch, first_row in zip(read, first_rows, strict=False)
     ]
     offsets = offsets_of([sum(it.shown for it in of_process) for of_process in facts])
-    return Scan(recordings, definitions, merge_index, batches, facts, errors, offsets)
+    return Scan(recordings, definitions, naming, merge_index, batches, facts, errors, offsets)
 
 
 def _rows_to_read(

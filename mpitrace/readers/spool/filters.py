@@ -8,6 +8,7 @@ import re
 import numpy as np
 
 from mpitrace.model.events import Fields, Mask, Table, end_ns
+from mpitrace.model.kinds import is_observation
 from mpitrace.model.layout import Kind
 from mpitrace.readers.spool.journal import CaptureLine
 
@@ -51,7 +52,7 @@ class EventFilter:
         if self._windows is not None:
             events = self._within(events, self._windows)
         for kind, unwanted in self._unwanted.items():
-            dropped = (events["kind"] == kind) & unwanted[events["name"]]
+            dropped = (events["kind"] == kind) & unwanted.take(events["name"], mode="clip")
             left_out[kind.name.lower()] += int(np.count_nonzero(dropped))
             events = events.compress(~dropped)
         return events
@@ -59,7 +60,7 @@ class EventFilter:
     @staticmethod
     def _within(events: Table, windows: Windows) -> Table:
         """CUPTI was off outside the windows, and the merge needs every MPI call."""
-        chosen = np.isin(events["kind"], (Kind.RANGE, Kind.SAMPLE, Kind.STALL))
+        chosen = np.isin(events["kind"], (Kind.RANGE, Kind.SAMPLE, Kind.STALL, *is_observation))
         kept = ~chosen | touch_windows(events, windows)
         events, rows = events.compress(kept), np.flatnonzero(chosen[kept])
         if len(rows):

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from mpitrace.errors import MpitraceError, NewerFormatError
 from mpitrace.model.layout import FORMAT_VERSION
 from mpitrace.model.metadata import Communicator, Definitions, Gpu, Rank, Shape, Size, Track
+from mpitrace.model.stacks import FRAME, PATH, Stacks, Text
 from mpitrace.readers.building.demangling import demangled
 
 
@@ -71,6 +74,10 @@ class SettingLine(Struct, tag="setting"):
     value: str
 
 
+class PythonLine(Struct, tag="python"):
+    """Tells the sampler where Python keeps its threads."""
+
+
 class GpuLine(Struct, tag="gpu"):
     """May come before or after the streams on that device, or never."""
 
@@ -114,6 +121,20 @@ class CommunicatorLine(Struct, tag="communicator"):
     members: list[int]
 
 
+class TextLine(Struct, tag="text"):
+    text: str
+    stamp: str = ""
+
+
+class FramesLine(Struct, tag="frames"):
+    #: The fields of one row after another.
+    values: list[int]
+
+
+class PathsLine(Struct, tag="paths"):
+    values: list[int]
+
+
 Line = (
     ProcessLine
     | MpiLine
@@ -130,6 +151,10 @@ Line = (
     | StreamLine
     | ShapeLine
     | CommunicatorLine
+    | PythonLine
+    | TextLine
+    | FramesLine
+    | PathsLine
 )
 _decode_line = msgspec.json.Decoder(Line).decode
 
@@ -147,12 +172,48 @@ class Journal:
     notes: list[str] = field(default_factory=list)
     settings: dict[str, str] = field(default_factory=dict)
     definitions: Definitions = field(default_factory=Definitions)
+    stacks: Stacks = field(default_factory=Stacks)
+
+
+class SamplersJournal(NamedTuple):
+    notes: list[str]
+    settings: dict[str, str]
+    stacks: Stacks
+
+
+def _whole_lines(path: Path) -> list[str]:
+    # What follows the last newline is a line that is being written, or was cut off by a full disk.
+    return path.read_text("utf-8", "replace").split("\n")[:-1]
+
+
+def read_samplers_journal(path: Path) -> SamplersJournal:
+    try:
+        lines = [_decode_line(text) for text in _whole_lines(path)]
+        return SamplersJournal(
+            [line.text for line in lines if isinstance(line, NoteLine)],
+            {line.key: line.value for line in lines if isinstance(line, SettingLine)},
+            _stacks_of(lines),
+        )
+    except (msgspec.MsgspecError, ValueError, OverflowError) as error:
+        raise MpitraceError(f"{path} is damaged ({error})") from error
+
+
+def _stacks_of(lines: list[Line]) -> Stacks:
+    frames = [value for line in lines if isinstance(line, FramesLine) for value in line.values]
+    paths = [value for line in lines if isinstance(line, PathsLine) for value in line.values]
+    stacks = Stacks(
+        [Text(line.text, line.stamp) for line in lines if isinstance(line, TextLine)],
+        np.array(frames, "<i4").view(FRAME),
+        np.array(paths, "<i4").view(PATH),
+    )
+    if not stacks.is_sound():
+        raise ValueError("a call path has an undefined frame")
+    return stacks
 
 
 def read_journal(path: Path, host: str) -> Journal | None:
     """None if the process was stopped before it had written a whole line."""
-    # What follows the last newline is a line that is being written, or was cut off by a full disk.
-    texts = path.read_text("utf-8", "replace").split("\n")[:-1]
+    texts = _whole_lines(path)
     try:
         lines = [_decode_line(text) for text in texts[:1]]
         if not lines:
@@ -162,12 +223,12 @@ def read_journal(path: Path, host: str) -> Journal | None:
         if lines[0].version > FORMAT_VERSION:
             raise NewerFormatError(f"{path} is from a later release; upgrade mpitrace")
         return _gather(lines[0], [_decode_line(text) for text in texts[1:]], host)
-    except (msgspec.MsgspecError, ValueError) as error:
+    except (msgspec.MsgspecError, ValueError, OverflowError) as error:
         raise MpitraceError(f"{path} is damaged ({error})") from error
 
 
 def _gather(process: ProcessLine, lines: list[Line], host: str) -> Journal:
-    journal = Journal(process)
+    journal = Journal(process, stacks=_stacks_of(lines))
     bound = {"CUDA_VISIBLE_DEVICES": process.visible_devices, "cpus": process.cpus}
     journal.settings = {key: value for key, value in bound.items() if value}
     definitions = journal.definitions

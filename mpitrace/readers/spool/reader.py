@@ -1,6 +1,5 @@
 """Reads a spool in place: what one wrapper's processes have recorded so far."""
 
-import copy
 import os
 import re
 from collections import defaultdict
@@ -16,6 +15,7 @@ from mpitrace.model.layout import Loss
 from mpitrace.model.metadata import Definitions, Process, Rank, Recording, Size, Source
 from mpitrace.readers.spool.filters import EventFilter, windows_of
 from mpitrace.readers.spool.journal import Journal, read_journal
+from mpitrace.readers.spool.observations import ObservationFile
 from mpitrace.readers.spool.omissions import note_omissions, why_silent
 from mpitrace.readers.spool.records import RecordFile, SpoolEvents
 from mpitrace.readers.spool.samples import adopt_samples
@@ -166,13 +166,17 @@ def _read_process(
     process.wall_offset_ns = facts.unix_ns - facts.monotonic_ns
     process.windows = windows_of(launch.window_ns, journal.captures)
 
-    defined = definitions
-    if sampled and any(path.parent.glob("*.nvml")):
-        defined = copy.deepcopy(definitions)
+    # The samplers add names and tracks, to which no record of the program may refer.
+    defined = msgspec.structs.replace(
+        definitions, names=list(definitions.names), tracks=list(definitions.tracks)
+    )
     samples = adopt_samples(path.parent, process, definitions) if sampled else []
     event_filter = EventFilter(launch.options, definitions.names, process.windows)
     alive_ns = alive_unix_ns - process.wall_offset_ns
-    events = SpoolEvents(files, samples, defined, bool(facts.tsc), alive_ns, event_filter)
+    stacks = journal.stacks
+    events = SpoolEvents(
+        files, samples, defined, len(stacks.paths), bool(facts.tsc), alive_ns, event_filter
+    )
     process.resolution_ns = events.counter.resolution_ns
     process.start_ns = events.pending[0].earliest_ns if events.pending else facts.monotonic_ns
     process.end_ns = max(events.end_ns or 0, process.start_ns)
@@ -195,7 +199,11 @@ def _read_process(
     # A rank that hangs outside MPI lives on after its last event.
     if process.role == "rank" and not process.complete:
         process.end_ns = max(process.end_ns, alive_ns)
-    return Recording(path.parent, process, definitions, events.batches)
+    if path.with_suffix(".stacks").exists() and path.with_suffix(".observed").exists():
+        observations = ObservationFile(path.with_suffix(".stacks"))
+        stacks = observations.adopt(process, definitions, stacks)
+        events.add(observations)
+    return Recording(path.parent, process, definitions, events.batches, stacks=stacks)
 
 
 def _judge_completeness(process: Process, journal: Journal, made_mpi_calls: bool) -> None:

@@ -16,13 +16,13 @@ from mpitrace.model.events import (
     Table,
     end_ns,
     joined,
-    with_columns,
 )
 from mpitrace.model.kinds import is_mpi
-from mpitrace.model.layout import ABSENT, Flag, Kind, Loss, Pair
+from mpitrace.model.layout import ABSENT, ADDED_FIELDS, PATH_SHIFT, Flag, Kind, Loss, Pair
 from mpitrace.model.metadata import Definitions
 from mpitrace.readers.spool.clock import STEP_NS, CounterClock, CuptiClock
 from mpitrace.readers.spool.filters import EventFilter
+from mpitrace.readers.spool.observations import ObservationFile
 from mpitrace.readers.spool.samples import SampleFile
 
 #: A megabyte, so that a batch stays in the CPU's cache while its fields are worked on.
@@ -31,6 +31,12 @@ BATCH_ROWS = 1 << 14
 YIELDED_ROWS = 1 << 16
 #: A running program can still change this many records at the end of a file.
 OPEN_ROWS = 256
+
+_RAW_RECORD = np.dtype((np.void, SPOOL_RECORD.itemsize))
+#: Lets a record be copied in one piece, which is several times as fast as field by field.
+_RECORD_FIRST = np.dtype(
+    {"names": ["record"], "formats": [_RAW_RECORD], "itemsize": RECORDED_EVENT.itemsize}
+)
 
 
 class PendingBatch(NamedTuple):
@@ -93,8 +99,12 @@ class RecordFile:
         return joined([settled, still_open], RECORDED_EVENT)
 
     def _from_disk(self, first: int, count: int) -> Table:
-        records = np.fromfile(self.path, SPOOL_RECORD, count, offset=first * SPOOL_RECORD.itemsize)
-        return with_columns(records, RECORDED_EVENT)
+        records = np.fromfile(self.path, _RAW_RECORD, count, offset=first * _RAW_RECORD.itemsize)
+        events = np.empty(len(records), RECORDED_EVENT)
+        events.view(_RECORD_FIRST)["record"] = records
+        for field, _ in ADDED_FIELDS:
+            events[field] = ABSENT
+        return events
 
 
 class SpoolEvents:
@@ -105,11 +115,13 @@ class SpoolEvents:
         files: list[RecordFile],
         samples: list[SampleFile],
         defined: Definitions,
+        paths: int,
         is_counter: bool,
         alive_ns: int,
         event_filter: EventFilter,
     ) -> None:
         self._definitions, self._alive_ns, self._filter = defined, alive_ns, event_filter
+        self._paths = paths
         pairs = joined([file.pairs for file in files], RECORDED_EVENT)
         self.counter = CounterClock(pairs[pairs["kind"] == Pair.MONOTONIC], is_counter)
         self.cupti: dict[Path, CuptiClock] = {}
@@ -140,6 +152,13 @@ class SpoolEvents:
                     self.has_mpi = self.has_mpi or bool(is_mpi(events).any())
         self.pending.sort(key=lambda batch: batch.earliest_ns)
         self._latest_ns = self.end_ns or 0
+
+    def add(self, observations: ObservationFile) -> None:
+        for first in range(0, observations.rows, BATCH_ROWS):
+            if len(events := observations.events(first, BATCH_ROWS)):
+                read = partial(self._events, observations, first)
+                self.pending.append(PendingBatch(int(events["start_ns"].min()), read))
+        self.pending.sort(key=lambda batch: batch.earliest_ns)
 
     def batches(self) -> Iterator[Table]:
         waiting: list[Table] = []
@@ -175,10 +194,16 @@ class SpoolEvents:
         limits = len(defined.names), len(defined.tracks), len(defined.communicators)
         return all(map(operator.lt, outline.highest, limits))
 
-    def _events(self, file: RecordFile | SampleFile, first: int, lost: Counter[Loss]) -> Table:
-        if isinstance(file, SampleFile):
+    def _events(
+        self, file: RecordFile | SampleFile | ObservationFile, first: int, lost: Counter[Loss]
+    ) -> Table:
+        if not isinstance(file, RecordFile):
             return file.events(first, BATCH_ROWS)
         events = file.batch(first)
+        counts = events["count"].copy()
+        paths = (counts >> PATH_SHIFT) - 1
+        events["path"] = np.where(paths < self._paths, paths, ABSENT)
+        events["count"] = counts & (1 << PATH_SHIFT) - 1
         raw_starts, raw_ends = events["start_ns"].copy(), events["duration_ns"].copy()
         if (outline := file.outlines[first]) and self._is_defined(outline):
             events["start_ns"] = starts = self.counter.to_ns(raw_starts)

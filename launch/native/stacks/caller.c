@@ -1,0 +1,271 @@
+#include "stacks/caller.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "map.h"
+#include "mpi/objects.h"
+#include "options.h"
+#include "spool/journal.h"
+#include "spool/shield.h"
+#include "stacks/interpreter.h"
+#include "stacks/paths.h"
+#include "stacks/unwind.h"
+
+enum { RECENT_SETS = 32, RECENT_WAYS = 2, MOST_CHECKS = 80, MOST_REMEMBERED = 1 << 14 };
+/* Under `ulimit -s unlimited`, the main stack is said to reach down to the heap. */
+enum { LARGEST_STACK_BYTES = 1 << 30 };
+
+/* A path as it was last unwound. It still holds if these words of the stack are unchanged. */
+struct recent_path {
+    uintptr_t stack_pointer;
+    int32_t frame, path;
+    size_t count;
+    uint32_t offsets[MOST_CHECKS];
+    uintptr_t values[MOST_CHECKS];
+};
+
+struct thread_paths {
+    /* CUPTI's callback and signal handlers can come while a path is being taken. */
+    bool busy;
+    unsigned unloads;
+    uintptr_t stack_bottom, stack_top;
+    /* Modules by base; unwinding rules by instruction; frames and paths by their stacks' hashes. */
+    struct map modules, rules, frames, paths;
+    struct python_stack python;
+    uint8_t next_way[RECENT_SETS];
+    struct recent_path recent[RECENT_SETS][RECENT_WAYS];
+    uintptr_t instructions[MOST_NATIVE_FRAMES];
+    struct stack_words words;
+};
+
+static __thread struct thread_paths *this_thread;
+static pthread_key_t thread_exit;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Counts calls of dlclose, after which an address may belong to another library. */
+static atomic_uint unloads;
+
+EXPORT int dlclose(void *library) {
+    static int (*_Atomic real)(void *);
+    if (!real) real = dlsym(RTLD_NEXT, "dlclose");
+    unloads++;
+    int result = real(library);
+    unloads++;
+    return result;
+}
+
+static void forget_addresses(struct thread_paths *thread) {
+    map_clear(&thread->modules);
+    map_clear(&thread->rules);
+    map_clear(&thread->frames);
+    map_clear(&thread->paths);
+    for (size_t set = 0; set < RECENT_SETS; set++)
+        for (size_t way = 0; way < RECENT_WAYS; way++) thread->recent[set][way].stack_pointer = 0;
+}
+
+static void finish_thread(void *thread) {
+    this_thread = NULL;
+    forget_addresses(thread);
+    free(thread);
+}
+
+/* A forked child leaks its parent's tables, whose numbers mean nothing in its own journal. */
+static void start_afresh(void) {
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    this_thread = NULL;
+    pthread_setspecific(thread_exit, NULL);
+    paths_forget();
+}
+
+static void start_process(void) {
+    pthread_key_create(&thread_exit, finish_thread);
+    pthread_atfork(NULL, NULL, start_afresh);
+}
+
+static struct thread_paths *start_thread(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    SHIELDED;
+    pthread_once(&once, start_process);
+    struct thread_paths *thread = calloc(1, sizeof *thread);
+    if (!thread) return NULL;
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        void *bottom = NULL;
+        size_t bytes = 0;
+        pthread_attr_getstack(&attributes, &bottom, &bytes);
+        pthread_attr_destroy(&attributes);
+        thread->stack_top = (uintptr_t)bottom + bytes;
+        if (bytes > LARGEST_STACK_BYTES) bytes = LARGEST_STACK_BYTES;
+        thread->stack_bottom = thread->stack_top - bytes;
+    }
+    pthread_setspecific(thread_exit, thread);
+    return this_thread = thread;
+}
+
+static void remember(struct map *map, uint64_t key, uint64_t value) {
+    SHIELDED;
+    if (map->count == MOST_REMEMBERED) map_clear(map);
+    uint64_t *slot = map_insert(map, key);
+    if (slot) *slot = value;
+}
+
+/* An object with code on this thread's stack cannot be unloaded while we read it. */
+static union unwind_rule rule_at(struct thread_paths *thread, uintptr_t instruction) {
+    uint64_t *known = map_find(&thread->rules, instruction);
+    if (known) return (union unwind_rule){.word = *known};
+    union unwind_rule rule = {.word = 0};
+    struct object object;
+    if (object_holding((void *)instruction, &object)) {
+        for (size_t at = 0; at < object.segment_count; at++) {
+            uintptr_t start = object.base + object.segments[at].p_vaddr;
+            if (object.segments[at].p_type == PT_GNU_EH_FRAME)
+                rule = unwind_rule_at((const uint8_t *)start, instruction - start);
+        }
+    }
+    remember(&thread->rules, instruction, rule.word);
+    return rule;
+}
+
+static int32_t define_module(const struct object *object) {
+    static char path[PATH_MAX];
+    const char *name = *object->path ? object->path : "/proc/self/exe";
+    name = realpath(name, path) ?: name; /* As the kernel names it to the sampler. */
+    for (size_t at = 0; at < object->segment_count; at++) {
+        const ElfW(Phdr) *segment = &object->segments[at];
+        const void *start = (const void *)(object->base + segment->p_vaddr);
+        if (segment->p_type == PT_NOTE && has_build_id(start, segment->p_memsz))
+            return paths_module(name, start, segment->p_memsz);
+    }
+    return paths_module(name, NULL, 0);
+}
+
+static int32_t module_number(struct thread_paths *thread, const struct object *object) {
+    uint64_t *known = map_find(&thread->modules, object->base);
+    if (known) return *known;
+    int32_t module = define_module(object);
+    remember(&thread->modules, object->base, module);
+    return module;
+}
+
+static int32_t define_native(struct thread_paths *thread, size_t count) {
+    const uintptr_t *instructions = thread->instructions;
+    static struct frame frames[MOST_NATIVE_FRAMES];
+    SHIELDED;
+    pthread_mutex_lock(&lock);
+    interpreter_describe(); /* A program may start Python after MPI. */
+    struct object object = {0};
+    int32_t module = ABSENT;
+    size_t kept = 0;
+    for (size_t at = 0; at < count && !(kept && paths_are_many()); at++) {
+        const void *instruction = (const void *)instructions[at];
+        if (!object_holds(&object, instruction)) {
+            if (is_in_recorder(instruction)) continue;
+            if (!object_holding(instruction, &object)) break;
+            module = module_number(thread, &object);
+            if (module == ABSENT) break;
+        }
+        frames[kept++] = (struct frame){
+            .file = module, .function = ABSENT, .position = instructions[at] - object.base};
+    }
+    int32_t frame = paths_frames(frames, kept);
+    pthread_mutex_unlock(&lock);
+    return frame;
+}
+
+static int32_t native_frame(struct thread_paths *thread, size_t count) {
+    uint64_t key = 0;
+    for (size_t at = 0; at < count; at++) key = hash_word(key, thread->instructions[at]);
+    uint64_t *known = map_find(&thread->frames, key);
+    if (known) return *known;
+    int32_t frame = define_native(thread, count);
+    remember(&thread->frames, key, frame);
+    return frame;
+}
+
+/* With the Python frames that are in `thread`. */
+static int32_t path_of(struct thread_paths *thread, int32_t frame) {
+    uint64_t key = hash_word(thread->python.count ? thread->python.key : 0, frame);
+    uint64_t *known = map_find(&thread->paths, key);
+    if (known) return *known;
+    SHIELDED;
+    pthread_mutex_lock(&lock);
+    int32_t path = paths_path(frame, python_define_stack(&this_python, &thread->python), false);
+    pthread_mutex_unlock(&lock);
+    remember(&thread->paths, key, path);
+    return path;
+}
+
+__attribute__((no_sanitize_address)) static inline bool still_holds(const struct recent_path *path,
+                                                                    uintptr_t stack_pointer) {
+    if (path->stack_pointer != stack_pointer) return false;
+    uintptr_t changed = 0;
+#pragma GCC unroll 4
+    for (size_t at = 0; at < path->count; at++)
+        changed |= *(const uintptr_t *)(stack_pointer + path->offsets[at]) ^ path->values[at];
+    return !changed;
+}
+
+__attribute__((noinline, no_sanitize_address)) static void
+unwind(struct thread_paths *thread, struct unwinding *unwinding, const void *return_address,
+       struct recent_path *path) {
+    uintptr_t start = unwinding->frame_pointer_from;
+    size_t count = 0;
+    thread->words.count = 0;
+    /* The bounds of a fibre's stack, or a signal handler's, are not known. */
+    bool on_stack = start >= thread->stack_bottom && start < thread->stack_top;
+    if (on_stack) {
+        thread->words.addresses[thread->words.count++] = start + sizeof start;
+        do thread->instructions[count++] = unwinding->instruction;
+        while (count < MOST_NATIVE_FRAMES &&
+               unwind_step(unwinding, rule_at(thread, unwinding->instruction)));
+    } else {
+        thread->instructions[count++] = call_before((uintptr_t)return_address);
+    }
+    path->frame = native_frame(thread, count);
+    path->path = ABSENT;
+    path->stack_pointer = on_stack && thread->words.count <= MOST_CHECKS ? start : 0;
+    path->count = path->stack_pointer ? thread->words.count : 0;
+    for (size_t at = 0; at < path->count; at++) {
+        path->offsets[at] = thread->words.addresses[at] - start;
+        path->values[at] = *(const uintptr_t *)thread->words.addresses[at];
+    }
+}
+
+__attribute__((noinline, no_sanitize_address)) int32_t caller_path(const void *return_address) {
+    struct thread_paths *thread = this_thread;
+    if (__builtin_expect(!thread, 0) && !(options()->paths && (thread = start_thread())))
+        return ABSENT;
+    if (thread->busy) return ABSENT;
+    thread->busy = true;
+    unsigned unloaded = atomic_load_explicit(&unloads, memory_order_relaxed);
+    if (__builtin_expect(thread->unloads != unloaded, 0)) {
+        forget_addresses(thread);
+        thread->unloads = unloaded;
+    }
+
+    /* Here lie our caller's frame pointer and then our return address. */
+    const uintptr_t *saved = __builtin_frame_address(0);
+    uintptr_t here = (uintptr_t)saved;
+    size_t set = ((here * 31 + (uintptr_t)return_address) * UINT64_C(0x9e3779b97f4a7c15) >> 32) %
+                 RECENT_SETS;
+    struct recent_path *path = thread->recent[set];
+    if (!still_holds(path, here) && !still_holds(++path, here)) {
+        path = &thread->recent[set][thread->next_way[set]++ % RECENT_WAYS];
+        struct unwinding unwinding = {
+            .instruction = call_before(saved[1]),
+            .stack_pointer = (uintptr_t)__builtin_dwarf_cfa(),
+            .frame_pointer = saved[0],
+            .frame_pointer_from = here,
+            .top = thread->stack_top,
+            .read = &thread->words,
+        };
+        unwind(thread, &unwinding, return_address, path);
+    }
+    bool has_python = __atomic_load_n(&this_python.minor, __ATOMIC_ACQUIRE);
+    if (has_python) interpreter_read_own_stack(&thread->python);
+    if (has_python || path->path == ABSENT) path->path = path_of(thread, path->frame);
+    thread->busy = false;
+    return path->path;
+}

@@ -1,0 +1,257 @@
+#include "process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cpu.h"
+#include "interpreter.h"
+#include "modules.h"
+#include "output.h"
+#include "perf.h"
+#include "spool/clock.h"
+#include "stacks/paths.h"
+
+enum { MOST_THREADS = 512 };
+/* Native code is sampled by CPU time, and Python by wall time. Neither period is round, so that
+ * they do not fall in step with the program's. */
+enum { NATIVE_PERIOD_NS = 4013000, PYTHON_PERIOD_NS = 10037000 };
+/* How far from its period a Python sample may be, so as to coincide with a native one. */
+enum { PYTHON_LEEWAY_NS = MILLISECOND };
+/* A native stack that is older than this when the Python one is read may not belong to it. */
+enum { SAME_MOMENT_NS = 300000 };
+enum { TICK_NS = 25 * MILLISECOND, SEARCH_NS = 100 * MILLISECOND, FIRST_SEARCHES = 8 };
+/* With very many threads, rounds are put off so that the sampler takes one part in this of a CPU,
+ * or of what the process itself takes if that is more. */
+enum { BUDGET_PARTS = 25 };
+
+static pid_t process;
+static struct thread threads[MOST_THREADS];
+static size_t thread_count;
+static bool has_python, is_forbidden;
+static uint64_t lost_samples;
+/* Added to the kernel's own clock, gives the sampler's. */
+static int64_t kernel_offset_ns;
+
+static int64_t now_ns(void) { return clock_read_ns(CLOCK_MONOTONIC_RAW); }
+
+bool wait_unless_dismissed(struct pollfd *files, size_t count, int64_t ns) {
+    files[0] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
+    if (ns < 0) ns = 0;
+    ppoll(files, count, &(struct timespec){ns / 1000000000, ns % 1000000000}, NULL);
+    return !files[0].revents;
+}
+
+/* How far the process's time namespace is ahead of the kernel's clock. */
+static int64_t namespace_offset_ns(pid_t pid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/timens_offsets", pid);
+    FILE *file = fopen(path, "re");
+    int64_t seconds, ns;
+    bool found = file && fscanf(file, "monotonic %" SCNd64 " %" SCNd64, &seconds, &ns) == 2;
+    if (file) fclose(file);
+    return found ? seconds * 1000000000 + ns : 0;
+}
+
+static void explain_refusal(int error) {
+    static bool told;
+    is_forbidden = error != ENOMEM && error != EMFILE;
+    if (told) return;
+    told = true;
+    if (is_forbidden)
+        journal_note("native code was not sampled, as the kernel refused perf_event_open (%s); set "
+                     "kernel.perf_event_paranoid to 2 or less, or give the container CAP_PERFMON",
+                     strerror(error));
+    else journal_note("some threads' native code was not sampled; raise `ulimit -%c`",
+                      error == ENOMEM ? 'l' : 'n');
+}
+
+static void add_sample(struct thread *thread, int64_t start_ns, int64_t end_ns, int32_t path) {
+    if (start_ns < thread->sampled_ns) start_ns = thread->sampled_ns;
+    if (end_ns <= start_ns) return;
+    thread->sampled_ns = end_ns;
+    thread->matters = true;
+    if (path == ABSENT) return;
+    /* Each end is a moment at which the thread was seen, and tells whether it was in a call. */
+    if (!thread->cpu.stood_still) output_finish(&thread->code);
+    output_extend(&thread->code, (struct observation){.start_ns = start_ns,
+                                                      .end_ns = end_ns,
+                                                      .thread = thread->id,
+                                                      .path = path,
+                                                      .kind = KIND_CODE});
+}
+
+static void take_native_samples(struct thread *thread) {
+    for (struct native_sample sample; ring_take(&thread->ring, &sample, &lost_samples);) {
+        int64_t end_ns = sample.kernel_ns + kernel_offset_ns;
+        bool follows = end_ns - thread->sampled_ns < NATIVE_PERIOD_NS * 9 / 8;
+        add_sample(thread, follows ? thread->sampled_ns : end_ns - NATIVE_PERIOD_NS, end_ns,
+                   paths_path(sample.frame, ABSENT, true));
+    }
+}
+
+/* A Python thread is sampled once a period, whether it runs or not. While it runs, the kernel's
+ * sample wakes us and so sets the moment; both stacks are then known. Returns when it is next due. */
+static int64_t sample_python(struct thread *thread) {
+    struct native_sample sample = {.frame = ABSENT};
+    bool in_step = false;
+    while (ring_take(&thread->ring, &sample, &lost_samples)) {
+        int64_t taken_ns = sample.kernel_ns + kernel_offset_ns;
+        in_step = taken_ns - thread->native_ns < PYTHON_PERIOD_NS + PYTHON_LEEWAY_NS;
+        thread->native_ns = taken_ns;
+    }
+    int64_t at_ns = now_ns(), since_ns = at_ns - thread->sampled_ns;
+    if (in_step || since_ns >= PYTHON_PERIOD_NS - PYTHON_LEEWAY_NS) {
+        int32_t frame;
+        if (at_ns - thread->native_ns > SAME_MOMENT_NS) sample.frame = ABSENT;
+        if (interpreter_read_stack(thread, &frame) || interpreter_read_stack(thread, &frame))
+            add_sample(thread, thread->sampled_ns, at_ns, paths_path(sample.frame, frame, true));
+        thread->sampled_ns = at_ns;
+    }
+    return thread->sampled_ns + PYTHON_PERIOD_NS + PYTHON_LEEWAY_NS;
+}
+
+static void keep_ring_suited(struct thread *thread) {
+    bool wakes = thread->python_state;
+    if (thread->ring.header && thread->ring.wakes != wakes) ring_close(&thread->ring);
+    bool has_run = thread->cpu.running_ns >= MILLISECOND || thread->cpu.schedstat < 0;
+    bool is_needed = thread->id == process || (has_run && !thread->cpu.stood_still);
+    if (thread->ring.header || is_forbidden || thread->was_refused || !is_needed) return;
+    int error =
+        ring_open(&thread->ring, thread->id, wakes ? PYTHON_PERIOD_NS : NATIVE_PERIOD_NS, wakes);
+    if ((thread->was_refused = error) && error != ESRCH) explain_refusal(error);
+}
+
+static void add_thread(pid_t id) {
+    static bool told;
+    if (thread_count == MOST_THREADS) {
+        if (!told) journal_note("only %d threads at a time were sampled", MOST_THREADS);
+        told = true;
+        return;
+    }
+    struct thread *thread = &threads[thread_count];
+    *thread = (struct thread){.id = id, .matters = id == process, .sampled_ns = now_ns()};
+    bool is_accounted = cpu_start(process, thread, thread->sampled_ns);
+    if (thread->ended) return cpu_stop(thread);
+    thread_count++;
+    if (id != process) return;
+    if (is_accounted) journal_setting("cpu times", "yes");
+    else journal_note("blocked and descheduled times are missing, as this kernel has no schedstat");
+}
+
+static void search_threads(void) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task", process);
+    DIR *tasks = opendir(path);
+    for (struct dirent *entry; tasks && (entry = readdir(tasks));) {
+        pid_t id = atoi(entry->d_name);
+        size_t at = 0;
+        while (at < thread_count && threads[at].id != id) at++;
+        if (id && at == thread_count) add_thread(id);
+    }
+    if (tasks) closedir(tasks);
+    if (has_python) interpreter_match_threads(threads, thread_count);
+}
+
+static void remove_thread(struct thread *thread) {
+    if (!thread->ring.wakes) take_native_samples(thread);
+    output_finish(&thread->code);
+    output_finish(&thread->off_cpu);
+    ring_close(&thread->ring);
+    cpu_stop(thread);
+    *thread = threads[--thread_count];
+}
+
+static void tell_of_stop(char state) {
+    static char told;
+    if (state != 'T' && state != 't') state = 0;
+    if (state != told) journal_setting("stopped", state == 'T' ? "signal" : state ? "debugger" : "");
+    told = state;
+}
+
+/* Returns the CPU time that the process has used since the last tick. */
+static int64_t tick(int64_t own_ns) {
+    int64_t at_ns = now_ns(), used_ns = 0;
+    for (size_t at = thread_count; at--;) {
+        struct thread *thread = &threads[at];
+        used_ns -= thread->cpu.running_ns;
+        cpu_update(process, thread, at_ns, own_ns);
+        used_ns += thread->cpu.running_ns;
+        if (thread->id == process) tell_of_stop(thread->cpu.state);
+        if (!thread->ring.wakes) take_native_samples(thread);
+        /* Its last row is all that `status` can show of a thread that has stopped running. */
+        if (thread->code.end_ns < at_ns - TICK_NS) output_finish(&thread->code);
+        if (thread->off_cpu.end_ns < at_ns - TICK_NS) output_finish(&thread->off_cpu);
+        if (thread->ended) remove_thread(thread);
+        else keep_ring_suited(thread);
+    }
+    return used_ns;
+}
+
+/* Sleeps until a Python thread is due, or `until_ns`. False if the sampler is dismissed. */
+static bool sample_python_and_wait(int64_t until_ns) {
+    static struct pollfd files[1 + MOST_THREADS];
+    size_t count = 1;
+    int64_t due_ns = INT64_MAX;
+    for (struct thread *thread = threads; thread < threads + thread_count; thread++) {
+        if (!thread->python_state) continue;
+        int64_t next_ns = sample_python(thread);
+        if (next_ns < due_ns) due_ns = next_ns;
+        if (thread->ring.header && thread->ring.wakes)
+            files[count++] = (struct pollfd){.fd = thread->ring.file, .events = POLLIN};
+    }
+    /* Each waking takes the CPU from a rank, so a tick waits for Python's next. */
+    bool goes_on =
+        wait_unless_dismissed(files, count, (due_ns == INT64_MAX ? until_ns : due_ns) - now_ns());
+    /* The ring of a thread that has ended would wake us without end. */
+    for (size_t file = 1; file < count; file++)
+        for (size_t at = 0; files[file].revents & POLLHUP && at < thread_count; at++)
+            if (threads[at].ring.header && threads[at].ring.file == files[file].fd)
+                ring_close(&threads[at].ring), threads[at].ended = true;
+    return goes_on;
+}
+
+static void sample_until_end(const char *stem) {
+    int64_t tick_ns = 0, search_ns = 0, own_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t budget_ns = 0, ticked_ns = now_ns();
+    for (int searches = 0; !searches || thread_count;) {
+        int64_t at_ns = now_ns();
+        if (at_ns >= search_ns) {
+            has_python = has_python || interpreter_find(stem, process);
+            search_threads();
+            if (!output_flush()) return;
+            search_ns = at_ns + (++searches < FIRST_SEARCHES ? TICK_NS : SEARCH_NS);
+        }
+        if (at_ns >= tick_ns) {
+            int64_t spent_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - own_ns;
+            int64_t used_ns = tick(spent_ns), passed_ns = at_ns - ticked_ns;
+            own_ns += spent_ns, ticked_ns = at_ns, tick_ns = at_ns + TICK_NS;
+            /* A second's worth can be saved up, for the cost of meeting new code. */
+            budget_ns += (used_ns > passed_ns ? used_ns : passed_ns) / BUDGET_PARTS - spent_ns;
+            if (searches < FIRST_SEARCHES || budget_ns > 1000 * MILLISECOND / BUDGET_PARTS)
+                budget_ns = 1000 * MILLISECOND / BUDGET_PARTS;
+            struct pollfd input;
+            if (budget_ns < 0 && !wait_unless_dismissed(&input, 1, -budget_ns * BUDGET_PARTS)) return;
+        }
+        if (!sample_python_and_wait(tick_ns)) return;
+    }
+}
+
+void follow_process(const char *stem, pid_t pid) {
+    process = pid;
+    kernel_offset_ns = namespace_offset_ns(getpid());
+    /* In a container with pids of its own, the journal's pid is another process's here. */
+    bool is_visible = modules_read(pid, strrchr(stem, '/'));
+    if (!is_visible || !output_open(stem, namespace_offset_ns(pid) - kernel_offset_ns)) return;
+    sample_until_end(stem);
+    while (thread_count) remove_thread(&threads[0]);
+    char text[32];
+    snprintf(text, sizeof text, "%.1f ms", clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / 1e6);
+    journal_setting("sampler's CPU time", text);
+    snprintf(text, sizeof text, "%" PRIu64, lost_samples);
+    if (lost_samples) journal_setting("samples lost", text);
+    output_flush();
+}

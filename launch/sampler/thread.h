@@ -1,0 +1,45 @@
+/* What the sampler knows of one thread. Times are on the sampler's CLOCK_MONOTONIC_RAW. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "layout.h"
+
+enum { MILLISECOND = 1000000 };
+
+struct cpu_account {
+    int schedstat;
+    /* The kernel's counters when they were last read. */
+    int64_t read_ns, running_ns, queued_ns, sleeps;
+    /* How long it had run before the sampler knew of it. */
+    int64_t earlier_ns;
+    /* The letter of its state in /proc, or 0 if it is taken to be running. */
+    char state;
+    /* Whether it has not run between the last two readings. */
+    bool stood_still;
+    /* Time that is not yet written, and the end of what is. */
+    int64_t blocked_ns, descheduled_ns, placed_until_ns;
+};
+
+struct ring {
+    int file;
+    struct perf_event_mmap_page *header;
+    /* Whether each sample wakes the sampler. */
+    bool wakes;
+};
+
+struct thread {
+    pid_t id;
+    /* Libraries keep threads that never do anything, and would only clutter the trace. */
+    bool matters;
+    bool ended, was_refused;
+    struct cpu_account cpu;
+    struct ring ring;
+    /* Its PyThreadState, or 0. */
+    uintptr_t python_state;
+    /* When the last sample was taken, and the last native one. */
+    int64_t sampled_ns, native_ns;
+    /* The latest of each kind, which may yet be lengthened. */
+    struct observation code, off_cpu;
+};
