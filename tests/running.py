@@ -81,7 +81,7 @@ class Mpi:
 
     def compile(self, source, output, *flags):
         compiler = require(self.compiler, self.package)
-        succeeded(run(compiler, "-Wall", "-Wextra", "-Werror", source, "-o", output, *flags))
+        succeeded(run(compiler, "-g", "-Wall", "-Wextra", "-Werror", source, "-o", output, *flags))
         return output
 
 

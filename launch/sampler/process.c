@@ -249,8 +249,8 @@ void follow_process(const char *stem, pid_t pid) {
     sample_until_end(stem);
     while (thread_count) remove_thread(&threads[0]);
     char text[32];
-    snprintf(text, sizeof text, "%.1f ms", clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / 1e6);
-    journal_setting("sampler's CPU time", text);
+    snprintf(text, sizeof text, "%" PRId64, clock_read_ns(CLOCK_THREAD_CPUTIME_ID));
+    journal_setting("own ns", text);
     snprintf(text, sizeof text, "%" PRIu64, lost_samples);
     if (lost_samples) journal_setting("samples lost", text);
     output_flush();

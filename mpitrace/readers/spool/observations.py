@@ -31,14 +31,14 @@ class ObservationFile:
 
     def adopt(self, process: Process, definitions: Definitions, stacks: Stacks) -> Stacks:
         """Adds to the process, whose times must be final. Returns its stacks with the samples'."""
-        settings = dict(self._journal.settings)
-        process.has_cpu_times = bool(settings.pop("cpu times", None))
-        process.stopped_by = settings.pop("stopped", None) or None
+        settings = self._journal.settings
+        process.has_cpu_times = bool(settings.get("cpu times"))
+        process.stopped_by = settings.get("stopped") or None
         process.code_notes += self._journal.notes
-        if lost := settings.pop("samples lost", None):
+        if lost := settings.get("samples lost"):
             text = f"{counted(int(lost), 'sample')} of code lost, as the sampler got no CPU in time"
             process.code_notes.append(text)
-        process.settings |= settings
+        process.sampler_ns = int(settings["own ns"]) if "own ns" in settings else None
         self._span_ns = process.start_ns, process.end_ns
         self._first_name, self._first_path = len(definitions.names), len(stacks.paths)
 

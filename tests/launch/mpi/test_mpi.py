@@ -230,4 +230,4 @@ def test_forked_child_leaves_its_parents_spool_alone(tmp_path):
     """
     _, trace = traced_python(MPICH, 1, tmp_path, source)
     assert call_counts(trace)["MPI_Barrier"] == 1
-    assert trace.run.events == 3
+    assert len(trace.mpi_calls) == 3
