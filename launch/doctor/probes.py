@@ -5,6 +5,7 @@
 The last line of output is a `Verdict` as JSON. No probe makes a CUDA context or starts MPI.
 """
 
+import contextlib
 import ctypes
 import glob
 import importlib.util
@@ -126,12 +127,11 @@ def opencl() -> Verdict:
     add_opencl_layer(os.environ)
     recorder = ctypes.CDLL(RECORDER)
     # pyopencl's wheel brings a loader of its own, which only its programs use.
-    spec = importlib.util.find_spec("pyopencl")
-    bundled = (
-        glob.glob(f"{glob.escape(os.path.dirname(spec.origin or ''))}/.libs/libOpenCL*")
-        if spec
-        else []
-    )
+    bundled = []
+    with contextlib.suppress(ImportError):
+        # That loader finds the PoCL that pip installed only if pyopencl has loaded it.
+        (home,) = importlib.import_module("pyopencl").__path__
+        bundled = glob.glob(f"{glob.escape(home)}/.libs/libOpenCL*")
     verdict = Verdict("no", "found no OpenCL loader", _INSTALL_POCL)
     for path in [*bundled, "libOpenCL.so.1"]:
         try:

@@ -201,6 +201,8 @@ def test_doctor_finds_the_device_and_says_when_there_is_none(tmp_path):
         lines = running.mpitrace("doctor", env=env, cwd=tmp_path).stdout.splitlines()
         return next(line for line in lines if line.startswith("OpenCL")).split(None, 2)[1:]
 
-    state, detail = verdict()
+    # With none of the system's drivers, only pip's PoCL is left.
+    (empty := tmp_path / "vendors").mkdir()
+    state, detail = verdict(OPENCL_VENDOR_PATH=empty)
     assert (state, "(the CPU)" in detail) == ("yes", True)
     assert verdict(OCL_ICD_VENDORS=tmp_path / "none.icd")[0] == "no"
