@@ -108,7 +108,7 @@ def read_spool(spool: Path) -> list[Recording]:
 
 def _launched_process(launch: Launch, ending: Ending | None) -> Process:
     wanted = launch.options.get("sources", "mpi,cuda,opencl")
-    sources: list[Source] = ["mpi", "opencl"] if launch.cuda_notes else ["mpi", "cuda", "opencl"]
+    sources: list[Source] = ["mpi"] if launch.cuda_notes else ["mpi", "cuda", "opencl"]
     return Process(
         rank=launch.rank,
         world_size=launch.world_size,
@@ -210,10 +210,13 @@ def _judge_completeness(process: Process, journal: Journal, made_mpi_calls: bool
     if journal.cuda:
         process.settings["cuda"] = "started"
         if not journal.cuda.recording:
-            process.sources = [source for source in process.sources if source != "cuda"]
+            process.sources = [source for source in process.sources if source == "mpi"]
         elif not journal.cuda_ended:
             process.complete = False
             process.notes.append("GPU work that CUPTI had not yet handed over is missing")
+    # Where CUDA went unrecorded, an unused OpenCL must not make "no kernels" look like a fact.
+    if "opencl" in journal.settings and "opencl" not in process.sources:
+        process.sources.append("opencl")
     if journal.cuda_released_ns is not None:
         process.complete = False
         after = f"{max(journal.cuda_released_ns - process.start_ns, 0) / 1e9:.0f} s"

@@ -207,7 +207,7 @@ def test_job_without_usable_cupti_is_told_once(fault, reason, tmp_path):
     assert barriers(tmp_path / "out") == [BARRIERS] * 2
     (notice,) = mpitrace.load(tmp_path / "out").run.notices
     assert notice.text.startswith("ranks 0-1: GPU work was not recorded")
-    assert reason in notice.text
+    assert (reason in notice.text, notice.level) == (True, "warning")
 
 
 @pytest.mark.parametrize("outside", [False, True], ids=["inside", "outside"])
