@@ -8,7 +8,7 @@ from tests.running import run, succeeded
 PRELUDE = """
 import itertools, os, pathlib, signal, sys, time, weakref
 import mpitrace
-from mpitrace.interrupts import safe_interrupts
+from mpitrace.parallel.interrupts import safe_interrupts
 from mpitrace.parallel.workers import working
 
 directory = pathlib.Path(sys.argv[1])
