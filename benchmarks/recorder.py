@@ -60,6 +60,7 @@ def allreduce(scratch: Path, before: list[Any], calls: int) -> tuple[float, int]
 
 def per_call(scratch: Path) -> None:
     commands = tools(scratch / "out")
+    commands["--sources mpi"] = [*commands["mpitrace"], "--sources", "mpi"]
     times: dict[str, list[float]] = {name: [] for name in commands}
     for repeat in range(7):
         for name, before in commands.items():
@@ -71,10 +72,12 @@ def per_call(scratch: Path) -> None:
     print(
         f"MPI_Allreduce on one rank, best of several loops: untraced {untraced:.0f} ns, {figures}"
     )
-    ours = added.pop("mpitrace")
-    if added:
-        ratio = ours / min(added.values())
-        report("added cost per call", f"{ratio:.2f} of the faster peer's", "0.2", ratio <= 0.2)
+    ours = [
+        (name, added.pop(name), most) for name, most in (("mpitrace", 0.3), ("--sources mpi", 0.2))
+    ]
+    for name, ns, most in ours if added else ():
+        ratio = ns / min(added.values())
+        report(f"added by {name}", f"{ratio:.2f} of the faster peer's", str(most), ratio <= most)
 
 
 def lammps(scratch: Path) -> None:

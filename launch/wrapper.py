@@ -62,6 +62,7 @@ def record(command: list[str], chosen: dict[str, str]) -> "NoReturn":
             "obstacle": obstacle,
             "for_torch": launchers.is_for_torch(),
             "settings": settings,
+            "has_sampler": "samples" in options.sources(chosen),
             "options": chosen,
             "window_ns": window,
         }

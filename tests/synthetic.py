@@ -1,7 +1,10 @@
 """Writes real rank files of simulated runs, whose every event the test chooses."""
 
+import numpy as np
+
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
 from mpitrace.model.metadata import Communicator, Gpu, Process, Shape, Track
+from mpitrace.model.stacks import FRAME, PATH, Stacks, Text
 from mpitrace.readers.building.builder import RecordingBuilder
 from mpitrace.store.rank_file import write_rank_file
 
@@ -23,6 +26,7 @@ class Rank:
         self.process = Process(rank=rank, world_size=size, host=host, **defaults | fields)
         self.builder = RecordingBuilder()
         self.builder.communicators[Communicator(id="world", members=((0, size, 1),))]
+        self.stacks = Stacks()
         self._clock = clock
         self._correlations = 0
 
@@ -31,12 +35,21 @@ class Rank:
         start, end = round(self._clock(start)), round(self._clock(end))
         self.builder.add(kind, name, track, start, end - start, **fields)
 
+    def path(self, *frames, sampled=False):
+        """A new path's number. Each frame is a Python function, file and line; innermost first."""
+        texts = [Text(text) for frame in reversed(frames) for text in frame[:2]]
+        rows = [(at - 1, 2 * at + 1, 2 * at, it[2], 0) for at, it in enumerate(reversed(frames))]
+        path = np.array([(ABSENT, len(rows) - 1, sampled)], PATH)
+        self.stacks = self.stacks.followed_by(Stacks(texts, np.array(rows, FRAME), path))
+        return len(self.stacks.paths) - 1
+
     def _gpu_work(self, kind, name, start, end, gpu=0, stream=7, launch=None, **fields):
         """`launch` is the start and end of the call that launched the work."""
         if launch:
             fields["correlation"] = self._correlations = self._correlations + 1
             call = "cuLaunchKernel" if kind == Kind.KERNEL else "cuMemcpyAsync"
-            self.event(Kind.API, call, *launch, correlation=self._correlations)
+            path = fields.pop("path", ABSENT)
+            self.event(Kind.API, call, *launch, correlation=self._correlations, path=path)
         device = Gpu(host=self.process.host, number=gpu, name="GPU (simulated)")
         track = Track(gpu=self.builder.gpus[device], context=1, stream=stream)
         self.event(kind, name, start, end, track, **fields)
@@ -79,5 +92,7 @@ def write_run(directory, ranks):
     for rank in ranks:
         process = rank.process
         path = directory / f"rank{process.rank:04d}.simulated.{process.token}.h5"
-        write_rank_file(rank.builder.build(path, process), path)
+        recording = rank.builder.build(path, process)
+        recording.stacks = rank.stacks
+        write_rank_file(recording, path)
     return directory

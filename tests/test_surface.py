@@ -28,7 +28,9 @@ def a_run_with_everything(directory):
         rank.copy(1000, 2000, 64)
         rank.event(Kind.MEMSET, "Memset", 2000, 3000, Track(gpu=0, context=1, stream=7))
         (rank.send, rank.receive)[number](1 - number, 4000, 5000)
-        rank.collective(MS + 8 * MS * number, 10 * MS)
+        main = ("main", "app.py", 7)
+        rank.event(Kind.CODE, "sample", 6000, 7000, path=rank.path(main, sampled=True))
+        rank.collective(MS + 8 * MS * number, 10 * MS, path=rank.path(main))
     return write_run(directory, ranks)
 
 

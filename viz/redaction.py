@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import PurePath
+from typing import Any
 
 from mpitrace.model.metadata import Row
 
@@ -54,14 +55,17 @@ class Redaction(Verbatim):
         return [PurePath(program).name for program in command[:1]]
 
     def rows(self, rows: list[Row]) -> list[Row]:
-        return [
-            {
-                key: self.name(value) if isinstance(value, str) else value
-                for key, value in row.items()
-                if key not in _HIDDEN_KEYS
-            }
-            for row in rows
-        ]
+        return [self._value("", row) for row in rows]
+
+    def _value(self, key: str, value: Any) -> Any:
+        """A source file keeps its name, as the program does, and loses its directory."""
+        if isinstance(value, dict):
+            return {at: self._value(at, it) for at, it in value.items() if at not in _HIDDEN_KEYS}
+        if isinstance(value, list):
+            return [self._value(key, it) for it in value]
+        if not isinstance(value, str):
+            return value
+        return self.name(PurePath(value).name if key.endswith("file") else value)
 
     def _without_hosts(self, text: str) -> str:
         return self._candidate.sub(lambda match: self._alias(match[0]), text)

@@ -12,6 +12,7 @@ import importlib.util
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from typing import Literal, NamedTuple
 
 from mpitrace.launch.environment import RECORDER, add_opencl_layer
 from mpitrace.launch.gpu import cuda
+from mpitrace.launch.job.sampler import SAMPLER
 from mpitrace.launch.spool import filesystems
 from mpitrace.text.units import format_bytes
 
@@ -191,6 +193,27 @@ def cupy() -> Verdict:
     return Verdict("no", "not in this environment; a program that has it elsewhere is still hooked")
 
 
+def samples() -> Verdict:
+    try:
+        refusal = subprocess.run([SAMPLER, "--check"], capture_output=True, text=True).stdout
+    except OSError as error:
+        return Verdict("no", f"cannot start {SAMPLER}: {error.strerror}", "install mpitrace again")
+    if refusal:
+        return Verdict(
+            "partly",
+            f"Python and CPU times, but no native code: perf_event_open is refused ({refusal})",
+            "set kernel.perf_event_paranoid to 2 or less, or give the container CAP_PERFMON",
+        )
+    return Verdict("yes", "the kernel allows sampling of native code")
+
+
+def lines() -> Verdict:
+    if path := shutil.which("addr2line"):
+        return Verdict("yes", path)
+    found = "found no addr2line, so native code has functions but no lines"
+    return Verdict("partly", found, "install binutils where you merge")
+
+
 def disk() -> Verdict:
     import resource
 
@@ -229,6 +252,8 @@ PROBES: dict[str, Callable[[], Verdict]] = {
     "OpenCL": opencl,
     "NVML": nvml,
     "CuPy": cupy,
+    "samples": samples,
+    "lines": lines,
     "disk": disk,
 }
 

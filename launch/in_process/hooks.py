@@ -5,6 +5,7 @@ startup/sitecustomize.py loads this outside the mpitrace package, in any Python 
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 import time
@@ -129,6 +130,12 @@ def _apply(hook: Callable[[Any, Any], None], module: Any) -> None:
             recorder.mpitrace_note(f"{module.__name__} could not be hooked: {error!a}".encode())
 
 
+def _stop_reading_frames() -> None:
+    """Python is about to free the frames of its daemon threads, which may be making calls."""
+    if len(sys._current_frames()) > 1:
+        _apply(lambda _, recorder: recorder.mpitrace_python_exits(), sys)
+
+
 _HOOKS = {
     "cupy": _watch_pool,
     "torch.autograd.profiler": _give_way_to_torch,
@@ -136,6 +143,8 @@ _HOOKS = {
     "triton.profiler.profile": _give_way_to_proton,
 }
 _wanted = os.environ.get("MPITRACE_INTERNAL_HOOKS", "").split()
+if "paths" in _wanted:
+    atexit.register(_stop_reading_frames)  # The first to be registered runs last.
 sys.meta_path.insert(
     0, _AfterImport({name: hook for name, hook in _HOOKS.items() if name.split(".")[0] in _wanted})
 )

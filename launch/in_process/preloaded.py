@@ -9,6 +9,7 @@ _SIGNATURES = {
     "mpitrace_range_end": (None, ctypes.c_uint64),
     "mpitrace_sample": (None, ctypes.c_char_p, ctypes.c_int64),
     "mpitrace_release_cupti": (None, ctypes.c_char_p),
+    "mpitrace_python_exits": (None,),
     "mpitrace_note": (None, ctypes.c_char_p),
 }
 

@@ -51,7 +51,7 @@ def wrapper(call: Call, large: bool) -> str:
         before += f"if (mpi_threaded) {{ {call.size} }}"
         after = f"if (call->record->bytes == ABSENT) {{ {call.size} }} {after}"
     before, after = (it.replace("COUNTS(", f"COUNTS({int(large)}, ") for it in (before, after))
-    if "describe_" in call.before:
+    if "describe_" in call.before and "comm);" in call.before:
         after = f"if (call_adopted(call, comm)) {{ {call.before} }} {after}"
     real = f"{call.through}(real, {passed})" if call.through else f"real({passed})"
     calling, took_place = f"int result = {real};", "mpi_took_place(result)"
@@ -94,6 +94,7 @@ static int trace_{name}({", ".join(["bool profiling", "const void *from", *param
 
 def mpi_wrappers() -> str:
     preamble = """\
+#include "mpi/files.h"
 #include "mpi/requests.h"
 #define COUNTS(large, values) ((struct counts){values, large})
 enum { NO_SUCH_FUNCTION = 16 };

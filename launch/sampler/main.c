@@ -1,6 +1,7 @@
 /* The sampler: watches a rank's processes from outside, with neither signals nor ptrace.
  *
  *     mpitrace_sampler SPOOL
+ *     mpitrace_sampler --check      prints why the kernel refuses to sample, if it does
  *
  * It follows each process that begins a journal in the spool, and ends when its input is closed.
  * Nothing depends on it, so the job goes on if it dies. */
@@ -16,6 +17,7 @@
 #include <unistd.h>
 
 #include "map.h"
+#include "perf.h"
 #include "process.h"
 
 /* A rank may start thousands of short-lived children. */
@@ -84,6 +86,10 @@ static void follow_new_journals(const char *spool, struct map *seen) {
 
 int main(int count, char **arguments) {
     if (count != 2) return 2;
+    if (!strcmp(arguments[1], "--check")) {
+        int error = ring_open(&(struct ring){0}, getpid(), MILLISECOND, false);
+        return error && fputs(strerror(error), stdout);
+    }
     /* Signals to the job, and its terminal's, are not meant for us. */
     sigset_t all;
     sigfillset(&all);

@@ -222,7 +222,7 @@ static void sample_until_end(const char *stem) {
         if (at_ns >= search_ns) {
             has_python = has_python || interpreter_find(stem, process);
             search_threads();
-            if (!output_flush()) return;
+            if (!output_flush()) return journal_setting("cpu times", "");
             search_ns = at_ns + (++searches < FIRST_SEARCHES ? TICK_NS : SEARCH_NS);
         }
         if (at_ns >= tick_ns) {

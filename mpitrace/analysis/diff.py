@@ -1,5 +1,6 @@
 """What changed between two runs: their settings, and the time of everything they did."""
 
+import os
 import shlex
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from mpitrace.store.merged_file import MergedFile
 COMPARED = ("kernel", "copy", "mpi", "api", "range")
 #: A smaller change than this share of the whole is noise to a regression check.
 NOISE_SHARE = 0.01
+_PLACE = "name", "function", "file", "line", "where"
 _ONCE = Does.START_MPI | Does.END_MPI | Does.START_DEVICE
 
 
@@ -31,7 +33,13 @@ def diff(before: Side, after: Side) -> dict[str, Any]:
     lengths = [side.table("efficiency")[0]["working_ns"] for side in (before, after)]
     changes = [row for kind in COMPARED for row in _changes(kind, before, after)]
     changes.sort(key=lambda row: -abs(row["change_ns"]))
-    return {"settings": settings, "run": _compared(*lengths), "changes": changes}
+    return {
+        "settings": settings,
+        "run": _compared(*lengths),
+        "changes": changes,
+        "sites": _code_changes("site", "total_ns", before, after),
+        "functions": _code_changes("function", "self_ns", before, after),
+    }
 
 
 def regressions(changes: dict[str, Any], percent: float) -> list[Row]:
@@ -95,6 +103,24 @@ def _changes(kind: str, before: Side, after: Side) -> list[Row]:
         counts = {"before_count": before_count, "after_count": after_count}
         rows.append({"kind": kind, "name": name, **_compared(before_ns, after_ns), **counts})
     return rows
+
+
+def _code_changes(view: str, time_key: str, before: Side, after: Side) -> list[Row]:
+    """By function: an edit moves lines, and another build may lie in another directory. The line
+    is that with most time, in `after` if that has one. Empty unless both runs have such rows."""
+    sides = before, after
+    if not all(side.table(view) for side in sides):
+        return []
+    times: dict[tuple[str | None, ...], list[int]] = defaultdict(lambda: [0, 0])
+    places: dict[tuple[str | None, ...], Row] = {}
+    for at, side in enumerate(sides):
+        ranks = len(side.table("rank"))
+        for row in reversed(side.table(view)):
+            key = row.get("name"), row["function"], os.path.basename(row["file"] or "")
+            times[key][at] += round(row[time_key] / ranks)
+            places[key] = {it: row[it] for it in _PLACE if it in row}
+    rows = [places[key] | _compared(*both) for key, both in times.items() if any(both)]
+    return sorted(rows, key=lambda row: -abs(row["change_ns"]))
 
 
 def _settings(merged: MergedFile) -> dict[str, str]:

@@ -31,7 +31,7 @@ from mpitrace.analysis.slices.selecting import (
 from mpitrace.analysis.slices.slicing import Sliced, slice_trace
 from mpitrace.analysis.slices.survey import Survey, measure_survey, survey_of
 from mpitrace.analysis.storing import AnalysisWriter, WaitPartitioner
-from mpitrace.analysis.tables import gpu_use, ranges, summary, wait_tables
+from mpitrace.analysis.tables import functions, gpu_use, ranges, sites, summary, wait_tables
 from mpitrace.analysis.tables.sharing import GpuSharing
 from mpitrace.analysis.waits.critical_path import Walk, segments_of
 from mpitrace.analysis.waits.detection import find_waits, settled
@@ -57,6 +57,8 @@ TABLES: dict[str, Callable[[Results], list[Row]]] = {
     "copy": summary.copy_rows,
     "mpi": summary.mpi_rows,
     "api": summary.api_rows,
+    "site": sites.site_rows,
+    "function": functions.function_rows,
     "rank": summary.rank_rows,
     "clock": summary.clock_rows,
     "kernel_by_rank": summary.kernel_by_rank_rows,
@@ -222,6 +224,8 @@ def _measure_slice(shared: tuple[RunIndex, Survey], task: _SliceTask) -> tuple[P
     return {
         **measure_lengths(SELECTED, activity.start_ns, selected_ns=selected.times),
         **summary.measure_summary(activity, selected),
+        **sites.measure_sites(activity, waits, selected),
+        **functions.measure_functions(activity, selected),
         **ranges.measure_ranges(activity, selected),
         **gpu_use.measure_gpus(activity, sharing, selected),
         **wait_tables.measure_waits(activity, waits, selected, (run_index.window_ns or (0, 0))[0]),

@@ -34,6 +34,12 @@ CHANGES = View(
         Column("after_count", "after", "count"),
     ),
 )
+SHOWN_CODE_ROWS = 5
+_IN = Column("function", "function", "text"), Column("where", "at", "text")
+CODE_CHANGES = {
+    "sites": View("Call sites", (CHANGES.columns[0], *_IN, *CHANGES.columns[2:5])),
+    "functions": View("Functions (sampled)", (*_IN, *CHANGES.columns[2:6])),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +75,10 @@ def run(options: argparse.Namespace) -> int:
         terminal.print_csv([column.key for column in CHANGES.columns], result["changes"])
     else:
         _print_text(result["settings"], result["run"], result["changes"])
+        for key, view in CODE_CHANGES.items():
+            if changed := [row for row in result[key][:SHOWN_CODE_ROWS] if row["change_ns"]]:
+                print(f"\n{view.title}")
+                terminal.print_table(view, changed)
     for path, trace in zip(paths, (before, after), strict=True):
         reports.print_notices(trace.run, f"{path}: ")
     slower = [] if options.fail_above is None else regressions(result, options.fail_above)

@@ -15,12 +15,14 @@ from mpitrace.errors import MpitraceError
 from mpitrace.merging.notices import about_missing_ranks
 from mpitrace.readers.discovery.inputs import read_inputs
 from mpitrace.status.job import JobStatus, job_status
+from mpitrace.status.stacks import stack_lines
 from mpitrace.text.escaping import printable
-from mpitrace.text.units import format_ns
+from mpitrace.text.units import counted, format_ns
 
 #: A wrapper gives a sign of life at least every second; file servers may show it later.
 STALE_NS = 10 * 10**9
 MOST_LINES = 30
+MOST_STACKS = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,3 +63,8 @@ def _print_text(status: JobStatus) -> None:
             print(printable(line))
         if more := len(lines[MOST_LINES:]):
             print(f"… and {more:,} more (--format json)")
+    stacks = stack_lines(status.stacks)
+    for heading, *frames in stacks[:MOST_STACKS]:
+        print(f"\n{heading}:", *(f"  {printable(frame)}" for frame in frames), sep="\n")
+    if more := len(stacks[MOST_STACKS:]):
+        print(f"\n… and {counted(more, 'other stack')} (--format json)")

@@ -17,6 +17,9 @@ class Site(NamedTuple):
     line: int | None
 
 
+NO_SITE = Site(None, None, None)
+
+
 class NamedPath(Struct, frozen=True, array_like=True):
     #: Indices into `NamedPaths.frames`: the whole path, innermost first, and the path's site.
     frames: tuple[int, ...]
@@ -47,6 +50,13 @@ class Code:
         """Innermost first; none for ABSENT."""
         frames = () if path == ABSENT else self.named.paths[path].frames
         return [self.named.frames[frame] for frame in frames]
+
+    def site_and_callers(self, path: int) -> tuple[Site, list[Site]]:
+        """The site, and the frames outside it, innermost first."""
+        if (number := self._site_or_absent[path]) == ABSENT:
+            return NO_SITE, []
+        site, frames = self.sites[number], self.frames(path)
+        return site, frames[frames.index(site) + 1 :] if site in frames else []
 
     def sites_of(self, paths: Integers) -> Integers:
         """Indices into `sites`; ABSENT for an absent path, or one without a site."""

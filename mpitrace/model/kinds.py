@@ -47,8 +47,8 @@ KINDS = {
     Kind.STARTUP: Traits("startup", "Compiling or loading", Place.API),
     Kind.BACKPRESSURE: Traits("backpressure", "Full queue", Place.API),
     Kind.STREAM_WAIT: Traits("stream_wait", "Wait for a stream", None, from_call=True),
-    Kind.CODE: Traits("code", "Code sample", None),
-    Kind.OFF_CPU: Traits("off_cpu", "Without a CPU", None),
+    Kind.CODE: Traits("code", "Code sample", None, "code_samples"),
+    Kind.OFF_CPU: Traits("off_cpu", "Without a CPU", None, "off_cpu"),
 }
 #: A name and a kind fit one number, as name * KIND_SLOTS + kind.
 KIND_SLOTS = 1 << max(Kind).bit_length()

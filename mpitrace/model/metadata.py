@@ -148,6 +148,8 @@ class Definitions(Struct, kw_only=True):
     gpus: list[Gpu] = []
     shapes: list[Shape] = []
     communicators: list[Communicator] = []
+    #: As the program named them. The `tag` of an MPI-IO call is an index into these.
+    files: list[str] = []
 
 
 class Clock(Struct, kw_only=True):

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 from mpitrace.model.metadata import Notice, Recording
 from mpitrace.status.causes import Cause, Waits
 from mpitrace.status.channels import drop_matched
 from mpitrace.status.positions import Position, position_of
+from mpitrace.status.stacks import LastStack, last_stacks, stack_lines
 from mpitrace.status.wording import doing, partners, peers_of
 from mpitrace.text.units import format_ns, format_ranks
 
@@ -20,6 +22,10 @@ class JobStatus:
     positions: list[Position]
     causes: list[Cause]
 
+    @cached_property
+    def stacks(self) -> dict[int, LastStack]:
+        return last_stacks(self.positions)
+
     def rows(self) -> list[dict[str, object]]:
         return [
             {
@@ -32,6 +38,8 @@ class JobStatus:
                 "duration_ns": None if it.state in ("finished", "unknown") else it.duration_ns,
                 "ranges": it.ranges,
                 "exit_status": it.recording.process.exit_status,
+                "stopped_by": None if it.has_ended else it.recording.process.stopped_by,
+                **_stack_keys(self.stacks.get(it.rank)),
             }
             for it in self.positions
         ]
@@ -45,6 +53,13 @@ class JobStatus:
             if len(alike) <= MOST_LINES:
                 break
         return [_line(positions) for positions in alike.values()]
+
+
+def _stack_keys(stack: LastStack | None) -> dict[str, object]:
+    return {
+        "stack": [frame._asdict() for frame in stack.frames] if stack else [],
+        "stack_age_ns": stack.age_ns if stack else None,
+    }
 
 
 def _line(alike: list[Position]) -> str:
@@ -75,4 +90,8 @@ def about_unfinished_job(recordings: list[Recording]) -> list[Notice]:
     return [
         *(Notice("warning", cause.text) for cause in status.causes[:MOST_NOTICES]),
         *(Notice("note", f"last seen, {line}") for line in status.lines()[:MOST_NOTICES]),
+        *(
+            Notice("note", f"last s{heading[1:]}: {', from '.join(frames[:3])}")
+            for heading, *frames in stack_lines(status.stacks)[:MOST_NOTICES]
+        ),
     ]

@@ -21,7 +21,8 @@ def doing(position: Position) -> str:
     if position.ranges:
         text += f", within {' > '.join(position.ranges[-3:])}"
     if status is None:
-        return text
+        stopped_by = position.recording.process.stopped_by
+        return f"stopped by a {stopped_by} {text}" if stopped_by else text
     names = {number.value: number.name for number in signal.Signals}
     ending = f"exited with code {status}"
     return f"{ending if status >= 0 else f'ended by {names.get(-status, -status)}'} {text}"

@@ -34,5 +34,5 @@ def join_stacks(of_processes: list[Stacks]) -> tuple[Stacks, list[Integers]]:
     for column in ("native", "python"):
         paths[column] = numbers[paths[column]]
     ids, count = group_ids(paths["native"], paths["python"], paths["sampled"])
-    ends = np.cumsum([len(it.paths) for it in of_processes])
-    return Stacks(list(texts), frames, paths[a_row_of_each(ids, count)]), np.split(ids, ends[:-1])
+    ends = np.cumsum([len(it.paths) for it in of_processes], dtype=np.int64)
+    return Stacks(list(texts), frames, paths[a_row_of_each(ids, count)]), np.split(ids, ends)[:-1]

@@ -1,7 +1,7 @@
 """From the recorded stacks of all processes to the run's one table of named call paths."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from mpitrace.symbols.sites import CallSites, Stack, programs_frames, site_of_sa
 
 UNKNOWN_CODE = "unknown code"
 _MOST_LISTED_FILES = 3
+_LEAST_SAMPLED_PATHS = 20
 #: The native frame in which the interpreter runs an entry frame and the Python that it calls.
 _EVALUATION = "_PyEval_EvalFrameDefault"
 
@@ -59,7 +60,7 @@ def name_paths(of_processes: list[Stacks]) -> Naming:
         NamedPaths(list(frames), [path for path, _ in paths]),
         [renumbered[np.append(of_process, ABSENT)] for of_process in rows],
         [name for _, name in paths],
-        list(_about_files(places, [stack for stack, _ in stacks])),
+        list(_about_files(places, stacks)),
     )
 
 
@@ -89,12 +90,15 @@ def _combined(native: Stack, python: Stack) -> list[Place]:
     return stack
 
 
-def _about_files(places: Places, stacks: list[list[Place]]) -> Iterator[Notice]:
-    """Only about the program's own files: nobody wants the lines of libc."""
-    modules = {it.module for stack in stacks for it in programs_frames(stack)[:1]}
+def _about_files(places: Places, stacks: list[tuple[list[Place], bool]]) -> Iterator[Notice]:
+    """Only about the program's own files, and not those into which a few samples have strayed."""
+    paths: Counter[str | None] = Counter()
+    for stack, sampled in stacks:
+        for place in programs_frames(stack)[:1]:
+            paths[place.module] += 1 if sampled else _LEAST_SAMPLED_PATHS
     files: dict[str, list[str]] = defaultdict(list)
     for module, fault in sorted(places.faults.items()):
-        if module in modules:
+        if paths[module] >= _LEAST_SAMPLED_PATHS:
             files[fault].append(os.path.basename(module))
     for fault, names in files.items():
         listed = ", ".join(names[:_MOST_LISTED_FILES])

@@ -24,7 +24,8 @@ def programs_frames(stack: Stack) -> list[Place]:
         return own
     installed = [it for it in stack if it.origin is Origin.INSTALLED]
     if not (python := [it for it in stack if it.module is None]):
-        return installed
+        # As Python exits, its packages make calls with no Python frame left.
+        return [] if any(it.origin is Origin.INTERPRETER for it in stack) else installed
     packages = [package_of(it.site.file) for it in reversed(installed) if it.module is None]
     package = min(packages, key=lambda it: it in _STARTERS, default=None)
     return [it for it in python if package_of(it.site.file) == package]

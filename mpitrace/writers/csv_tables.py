@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mpitrace.columns.frames import Frame
+from mpitrace.model.code import Code, Site
 from mpitrace.model.events import MESSAGE, Table
 from mpitrace.model.kinds import KINDS
 from mpitrace.parallel.progress import Step
@@ -33,7 +34,7 @@ def write_csv(selection: Selection, directory: Path, workers: int | None = None)
     naming = Naming(selection.merged)
     blanks = {name: naming.events(kind, no_events()) for kind, name in TABLES.items()}
     blanks["messages"] = naming.messages(Frame.empty(MESSAGE))
-    paths = {name: directory / f"{name}.csv" for name in blanks}
+    paths = {name: directory / f"{name}.csv" for name in (*blanks, "call_paths")}
     tasks = [
         (table, rows)
         for table in _SOURCES
@@ -44,6 +45,7 @@ def write_csv(selection: Selection, directory: Path, workers: int | None = None)
         files = {name: stack.enter_context(writing(it)).file for name, it in paths.items()}
         for name, blank in blanks.items():
             files[name].write(_lines([blank.dtype.names or ()]))
+        files["call_paths"].write(_lines(_call_paths(selection.merged.code)))
         pool = stack.enter_context(working(workers if len(tasks) >= POOL_BATCHES else 1, directory))
         for texts in pool.map(Step.EXPORT, _format_batch, (selection, naming), tasks):
             for name, text in texts.items():
@@ -51,6 +53,14 @@ def write_csv(selection: Selection, directory: Path, workers: int | None = None)
         for file in files.values():
             file.flush()
     return list(paths.values())
+
+
+def _call_paths(code: Code) -> Iterator[Iterable[object]]:
+    """One row for each frame, from depth 0 for the innermost."""
+    yield "path", "depth", *Site._fields
+    for path in range(len(code.site_of_path)):
+        for depth, frame in enumerate(code.frames(path)):
+            yield path, depth, *map(csv_cell, frame)
 
 
 def _format_batch(

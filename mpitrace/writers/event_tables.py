@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.columns.frames import Frame
+from mpitrace.model.calls import Does, Roles
+from mpitrace.model.code import NO_SITE
 from mpitrace.model.events import MERGED_EVENT, MESSAGE, Columns, Integers, Mask, Table
 from mpitrace.model.kinds import is_gpu_work
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind
@@ -101,9 +103,21 @@ class Naming:
                 np.where(events["flags"] & Flag.FLOPS, events["bytes"], ABSENT)
             )
         if kind == Kind.MPI:
-            columns |= {"peer": _figures(events["peer"]), "tag": _figures(events["tag"])}
+            of_file = self._is_file_io[events["name"]]
+            columns |= {
+                "peer": _figures(events["peer"]),
+                "tag": _figures(np.where(of_file, ABSENT, events["tag"])),
+            }
             columns["count"] = events["count"]
             columns["finished"] = events["flags"] & Flag.UNFINISHED == 0
+            columns["io_file"] = self._files[np.where(of_file, events["tag"], ABSENT)]
+        if kind not in (Kind.RANGE, Kind.SAMPLE, Kind.OFF_CPU):
+            sites = self._sites.take(self._merged.code.sites_of(events["path"]))
+            columns |= {
+                **sites.columns,
+                "line": _figures(sites["line"]),
+                "path": _figures(events["path"]),
+            }
         return _table(columns)
 
     def messages(self, messages: Frame) -> Table:
@@ -118,6 +132,20 @@ class Naming:
     @cached_property
     def _names(self) -> NDArray[Any]:
         return _objects(self._merged.definitions.names)
+
+    @cached_property
+    def _is_file_io(self) -> Mask:
+        return Roles(self._merged.definitions.names)(Does.FILE_IO)
+
+    @cached_property
+    def _files(self) -> NDArray[Any]:
+        return _objects([*self._merged.definitions.files, None])
+
+    @cached_property
+    def _sites(self) -> Frame:
+        """The last, to which `ABSENT` leads, is blank."""
+        functions, files, lines = zip(*self._merged.code.sites, NO_SITE, strict=True)
+        return Frame(function=_objects(functions), file=_objects(files), line=_integers(lines))
 
     @cached_property
     def _tracks(self) -> Frame:

@@ -15,8 +15,10 @@ import numpy as np
 
 from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
+from mpitrace.model.calls import Does, Roles
+from mpitrace.model.code import NO_SITE, Site
 from mpitrace.model.events import Integers
-from mpitrace.model.kinds import KINDS, is_activity, is_gpu_work, is_mpi
+from mpitrace.model.kinds import KINDS, is_activity, is_gpu_work, is_mpi, is_observation
 from mpitrace.model.layout import ABSENT, Flag, Kind
 from mpitrace.model.metadata import Shape
 from mpitrace.parallel import progress
@@ -28,7 +30,9 @@ from mpitrace.store.replacing import writing
 from mpitrace.text.views import gpu_labels
 from mpitrace.writers.placements import PLACEMENT, Placements
 
-CATEGORIES = {kind: KINDS[kind].key for kind in is_activity}
+CATEGORIES = {kind: KINDS[kind].key for kind in (*is_activity, *is_observation)}
+#: These have lanes of their own beside their thread's, with these words after its name.
+_BESIDE = {Kind.CODE.value: ", samples", Kind.OFF_CPU.value: ", without a CPU"}
 #: Events that are Python objects at once.
 BATCH_ROWS = 1 << 14
 #: Work that would need more lanes than this on one stream or thread shares the last.
@@ -75,6 +79,10 @@ def _shape_arguments(shape: Shape) -> Record:
     return dict(fields.pop("counters")) | {key: it for key, it in fields.items() if it is not None}
 
 
+def _site_arguments(site: Site) -> Record:
+    return {key: value for key, value in site._asdict().items() if value is not None}
+
+
 class _Export:
     """Perfetto drops a slice that overlaps another without lying inside it, and shows one that
     does as its child. So each stream and thread gets as many lanes (`tid`s) as it needs.
@@ -84,9 +92,11 @@ class _Export:
         self._selection, self._merged, self._placed = selection, selection.merged, placed
         self._definitions = selection.merged.definitions
         self._shapes = [_shape_arguments(shape) for shape in self._definitions.shapes]
+        self._is_file_io = Roles(self._definitions.names)(Does.FILE_IO).tolist()
         self._first_rows = selection.merged.offsets("events")
-        #: By track, its lanes: each a tid, and the ends of its open slices.
-        self._open: dict[int, list[tuple[int, list[int]]]] = defaultdict(list)
+        self._sites = [_site_arguments(site) for site in (*selection.merged.code.sites, NO_SITE)]
+        #: By track and what lies beside it, its lanes: each a tid, and the ends of its open slices.
+        self._open: dict[tuple[int, str], list[tuple[int, list[int]]]] = defaultdict(list)
         self._last_call_lane: dict[int, int] = {}
         # Perfetto takes a tid that equals a pid for that process's main thread.
         self._tids = itertools.count(len(selection.processes) + 1)
@@ -112,14 +122,25 @@ class _Export:
         names, starts = self._definitions.names, events["start_ns"]
         last_ns = starts + np.maximum(events["duration_ns"] - 1, 0)
         shown = self._selection.overlaps(starts, last_ns)
-        shown &= is_activity(events) | is_mpi(events) | (events["kind"] == Kind.SAMPLE)
+        events["site"] = self._merged.code.sites_of(events["path"])
+        shown &= (
+            is_activity(events)
+            | is_mpi(events)
+            | is_observation(events)
+            | (events["kind"] == Kind.SAMPLE)
+        )
         fields = ["process", "kind", "name", "track", "start_ns", "duration_ns"]
-        fields += ["bytes", "peer", "tag", "detail", "flags", "count"]
+        fields += ["bytes", "peer", "tag", "detail", "flags", "count", "site"]
         columns, lanes = (events[field][shown].tolist() for field in fields), []
         for process, kind, name, track, start, duration, *facts in zip(*columns, strict=True):
             if kind in CATEGORIES:
                 # No flow can end on a slice without length.
-                lane = self._lane(track, start, start + max(duration, 1), kind not in is_gpu_work)
+                lane = self._lane(
+                    (track, _BESIDE.get(kind, "")),
+                    start,
+                    start + max(duration, 1),
+                    kind not in is_gpu_work,
+                )
                 if kind == _MPI:
                     self._last_call_lane[track] = lane
                 yield {
@@ -130,7 +151,7 @@ class _Export:
                     "tid": lane,
                     "ts": start / 1000,
                     "dur": max(duration, 1) / 1000,
-                    "args": self._arguments(kind, *facts),
+                    "args": self._arguments(kind, name, *facts),
                 }
             elif kind == Kind.SAMPLE:
                 lane, gpu = 0, self._definitions.tracks[track].gpu
@@ -145,7 +166,7 @@ class _Export:
             placements["tid"][shown], placements["start_ns"] = lanes, starts
             self._placed.put(rows.start, placements)
 
-    def _lane(self, track: int, start: int, end: int, may_nest: bool) -> int:
+    def _lane(self, track: tuple[int, str], start: int, end: int, may_nest: bool) -> int:
         lanes = self._open[track]
         for tid, ends in lanes:
             while ends and ends[-1] <= start:
@@ -158,11 +179,22 @@ class _Export:
         return lanes[-1][0]
 
     def _arguments(
-        self, kind: int, size: int, peer: int, tag: int, detail: int, flags: int, count: int
+        self,
+        kind: int,
+        name: int,
+        size: int,
+        peer: int,
+        tag: int,
+        detail: int,
+        flags: int,
+        count: int,
+        site: int,
     ) -> Record:
         size_key, marks = _read_flags(kind, flags)
         arguments: Record = {} if size == ABSENT else {size_key: size}
-        if kind == _MPI:
+        if self._is_file_io[name] and tag != ABSENT:
+            arguments["io_file"] = self._definitions.files[tag]
+        elif kind == _MPI:
             for key, value in (
                 ("peer", peer),
                 ("tag", tag),
@@ -171,6 +203,7 @@ class _Export:
                 if value != ABSENT:
                     arguments[key] = value
         arguments |= marks
+        arguments |= self._sites[site]
         if kind == _KERNEL and detail != ABSENT:
             arguments |= self._shapes[detail]
         return arguments
@@ -218,13 +251,14 @@ class _Export:
             name += f" on {process.host}" if process.host else ""
             name += "" if process.timed else ", order only"
             yield {"ph": "M", "name": "process_name", "pid": at + 1, "args": {"name": name}}
-        for number, lanes in self._open.items():
+        for (number, beside), lanes in self._open.items():
             track = self._definitions.tracks[number]
             name = "thread" if track.thread is None else f"thread {track.thread}"
             if track.gpu is not None:
                 name = labels[track.gpu] + (
                     "" if track.stream is None else f" stream {track.stream}"
                 )
+            name += beside
             for at, (tid, _) in enumerate(lanes):
                 lane = {"pid": track.process + 1, "tid": tid}
                 text = f"{name}, overlap {at}" if at else name

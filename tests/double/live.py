@@ -103,6 +103,7 @@ class Gpu:
     def call(self, name, awaits=None):
         """Records the block as a CUDA call."""
         place = Place(start=self.driver.now(), correlation=next(self._correlations))
+        self.driver.enter_call(name, place.correlation)
         yield place.correlation
         place.end = self.driver.now()
         if awaits:

@@ -210,6 +210,8 @@ struct cupti_device {
 /* What a callback of the driver or runtime domain is given. */
 struct cupti_callback {
     uint32_t site;
+    char unread_4[60];
+    uint32_t correlation;
 };
 
 /* And one of the state domain. */

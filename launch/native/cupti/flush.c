@@ -15,6 +15,7 @@
 #include "spool/clock.h"
 #include "cupti/gpus.h"
 #include "cupti/load.h"
+#include "cupti/paths.h"
 #include "cupti/records.h"
 #include "cupti/window.h"
 #include "spool/journal.h"
@@ -216,7 +217,7 @@ static void flush_when_python_ends(void) {
 void cupti_on_program_event(void *user, uint32_t domain, uint32_t id, const void *details) {
     (void)user;
     static atomic_bool context_seen;
-    if (getpid() != owner) return;
+    if (cupti_take_path(domain, id, details) || getpid() != owner) return;
     if (domain == DOMAIN_RUNTIME && id == RUNTIME_DEVICE_RESET) {
         /* A reset frees the device memory that holds the latest kernels' times. */
         const struct cupti_callback *call = details;
@@ -246,6 +247,7 @@ void cupti_start_flushing(void *subscriber) {
         cupti.EnableCallback(true, subscriber, DOMAIN_DRIVER, DRIVER_PROFILER_START);
         cupti.EnableCallback(true, subscriber, DOMAIN_DRIVER, DRIVER_PROFILER_STOP);
     }
+    cupti_ask_for_paths(subscriber);
     subscription = subscriber;
     pthread_t thread;
     thread_started = pthread_create(&thread, NULL, keep_flushing, NULL) == 0;

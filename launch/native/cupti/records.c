@@ -11,9 +11,11 @@
 #include "cupti/calls.h"
 #include "cupti/gpus.h"
 #include "cupti/load.h"
+#include "cupti/paths.h"
 #include "map.h"
 #include "shapes.h"
 #include "spool/spool.h"
+#include "stacks/caller.h"
 
 enum { BATCH_RECORDS = 256, LONGEST_POLL_GAP_NS = 20000 };
 
@@ -219,6 +221,7 @@ static void store_call(const struct cupti_call *call, struct cupti_function func
     record->name = function.name;
     record->track = track;
     record->correlation = widened(call->correlation);
+    record_set_path(record, cupti_path_of(call->correlation));
     spool_publish(record, KIND_API);
 }
 

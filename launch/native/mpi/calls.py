@@ -13,7 +13,7 @@ COUNTS = ("count", "send_count", "receive_count")
 INT_POINTERS = ("flag", "indices", "done")
 POINTERS = (
     *("send", "receive", "send_counts", "receive_counts", "receive_types"),
-    *("status", "request", "message", "created", "freed", "label"),
+    *("status", "request", "message", "created", "freed", "label", "path"),
 )
 
 
@@ -228,6 +228,40 @@ def communicators() -> Iterator[Call]:
         yield Call(name, "freed", callbacks=True, through="communicator_free")
 
 
+def file_io() -> Iterator[Call]:
+    named, of_file = "describe_file_by_name(call, path);", "describe_file(call, file);"
+    yield Call("File_open", "comm path mode info created", named, "file_opened(call, created);")
+    yield Call("File_delete", "path info", named)
+    yield Call("File_close", "freed", "file_closing(call, freed);")
+    for names, arguments in (
+        ("sync", ""),
+        ("set_size preallocate set_info set_atomicity get_size get_position_shared", "value"),
+        ("seek seek_shared", "offset whence"),
+        ("set_view", "offset unit layout representation info"),
+    ):
+        for name in names.split():
+            yield Call(f"File_{name}", f"file {arguments}", of_file)
+
+    asked = f"{RECORD}->bytes = mpi_bytes(count, type);"
+    for verb in ("read", "write"):
+        for mode in ("", "_all", "_at", "_at_all", "_shared", "_ordered"):
+            arguments = f"file {'offset' if '_at' in mode else ''} buffer count type"
+            move = Call(
+                f"File_{verb}{mode}", f"{arguments} status", of_file, size=asked, large=True
+            )
+            arrived = f"describe_bytes_read({RECORD}, status);"
+            yield (
+                move
+                if verb == "write"
+                else replace(move, before=of_file + OUR_STATUS, after=arrived)
+            )
+            if mode != "_ordered":
+                yield replace(move, name=f"File_i{verb}{mode}", arguments=f"{arguments} request")
+            if mode.endswith(("_all", "_ordered")):
+                yield replace(move, name=f"{move.name}_begin", arguments=arguments)
+                yield Call(f"{move.name}_end", "file buffer status", of_file)
+
+
 def start_and_end() -> Iterator[Call]:
     started = "if (result == 0) mpi_started();"
     yield Call("Init", "argc argv", always=started)
@@ -239,23 +273,13 @@ def start_and_end() -> Iterator[Call]:
 #: have a large-count form.
 NAMED_ONLY = {
     1: "Win_complete Win_wait Win_unlock_all Win_flush_all Win_flush_local_all Win_sync "
-    "File_close File_sync Comm_flush_buffer Session_finalize",
+    "Comm_flush_buffer Session_finalize",
     0: "Buffer_flush",
     2: "Abort Buffer_detach* Pready Win_fence Win_unlock Win_lock_all Win_flush Win_flush_local "
-    "Win_set_info File_delete File_set_size File_preallocate File_set_info File_set_atomicity "
-    "File_get_size File_get_position_shared",
-    3: "Pready_range Pready_list Win_create_dynamic Win_post Win_start File_seek File_seek_shared "
-    "File_read_all_end File_write_all_end File_read_at_all_end File_write_at_all_end "
-    "File_read_ordered_end File_write_ordered_end Comm_detach_buffer*",
-    4: "Win_lock File_read_all_begin* File_write_all_begin* File_read_ordered_begin* "
-    "File_write_ordered_begin*",
-    5: "File_open File_read* File_write* File_read_all* File_write_all* File_read_shared* "
-    "File_write_shared* File_read_ordered* File_write_ordered* File_iread* File_iwrite* "
-    "File_iread_all* File_iwrite_all* File_iread_shared* File_iwrite_shared* "
-    "File_read_at_all_begin* File_write_at_all_begin*",
-    6: "Win_create* Win_allocate* Win_allocate_shared* File_set_view File_read_at* File_write_at* "
-    "File_read_at_all* File_write_at_all* File_iread_at* File_iwrite_at* File_iread_at_all* "
-    "File_iwrite_at_all*",
+    "Win_set_info",
+    3: "Pready_range Pready_list Win_create_dynamic Win_post Win_start Comm_detach_buffer*",
+    4: "Win_lock",
+    6: "Win_create* Win_allocate* Win_allocate_shared*",
     7: "Fetch_and_op Compare_and_swap",
     8: "Put* Get*",
     9: "Accumulate* Rput* Rget* Psend_init Precv_init",
@@ -283,5 +307,6 @@ CALLS = [
     *completions(),
     *collectives(),
     *communicators(),
+    *file_io(),
     *named_only(),
 ]

@@ -33,7 +33,7 @@ static uint64_t *spent;
 static struct numbering {
     struct map known;
     uint32_t count;
-} names, tracks;
+} names, files, tracks;
 static int32_t communicator_count;
 
 /* Recursive, since a definition is written under the lock that numbers it. */
@@ -43,7 +43,7 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
  * changing them at the fork. */
 static void start_afresh(void) {
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    names = tracks = (struct numbering){0};
+    names = files = tracks = (struct numbering){0};
     communicator_count = 0;
     state = UNOPENED;
     losses = NULL;
@@ -249,7 +249,7 @@ static bool number(struct numbering *numbering, uint64_t key, uint32_t *id) {
     struct map *map = &numbering->known;
     /* Names such as "step 17" never stop being new. Forgetting them keeps memory flat, at the price
      * of a repeated line. */
-    if (numbering == &names && map->count == MOST_REMEMBERED_NAMES) map_clear(map);
+    if (numbering != &tracks && map->count == MOST_REMEMBERED_NAMES) map_clear(map);
     size_t known = map->count;
     /* Nothing more is defined once recording has ended, or the journal would grow without it. */
     uint64_t *value = journal_gave_up ? NULL : map_insert(map, key);
@@ -259,20 +259,24 @@ static bool number(struct numbering *numbering, uint64_t key, uint32_t *id) {
     return map->count > known;
 }
 
-uint32_t journal_name(const char *name) {
+static uint32_t number_text(struct numbering *numbering, const char *type, const char *text) {
     SHIELDED;
     uint32_t id;
-    uint64_t key = hash_bytes(0, name, strlen(name));
+    uint64_t key = hash_bytes(0, text, strlen(text));
     pthread_mutex_lock(&lock);
-    if (number(&names, key, &id)) {
+    if (number(numbering, key, &id)) {
         struct line line;
-        line_begin(&line, "name");
-        line_text(&line, "text", name);
+        line_begin(&line, type);
+        line_text(&line, "text", text);
         line_commit(&line);
     }
     pthread_mutex_unlock(&lock);
     return id;
 }
+
+uint32_t journal_name(const char *name) { return number_text(&names, "name", name); }
+
+uint32_t journal_file(const char *path) { return number_text(&files, "file", path); }
 
 uint32_t journal_thread_track(int64_t thread) {
     SHIELDED;

@@ -14,7 +14,8 @@
 #include "stacks/paths.h"
 #include "stacks/unwind.h"
 
-enum { RECENT_SETS = 32, RECENT_WAYS = 2, MOST_CHECKS = 80, MOST_REMEMBERED = 1 << 14 };
+enum { RECENT_SETS = 32, RECENT_WAYS = 2, MOST_REMEMBERED = 1 << 14 };
+enum { CHECKS_AT_ONCE = 4, MOST_CHECKS = 20 * CHECKS_AT_ONCE };
 /* Under `ulimit -s unlimited`, the main stack is said to reach down to the heap. */
 enum { LARGEST_STACK_BYTES = 1 << 30 };
 
@@ -22,13 +23,14 @@ enum { LARGEST_STACK_BYTES = 1 << 30 };
 struct recent_path {
     uintptr_t stack_pointer;
     int32_t frame, path;
-    size_t count;
-    uint32_t offsets[MOST_CHECKS];
-    uintptr_t values[MOST_CHECKS];
+    struct check {
+        const uintptr_t *word;
+        uintptr_t value;
+    } *end, checks[MOST_CHECKS];
 };
 
 struct thread_paths {
-    /* CUPTI's callback and signal handlers can come while a path is being taken. */
+    /* A signal handler may make a call while a path is being taken. */
     bool busy;
     unsigned unloads;
     uintptr_t stack_bottom, stack_top;
@@ -201,71 +203,87 @@ __attribute__((no_sanitize_address)) static inline bool still_holds(const struct
                                                                     uintptr_t stack_pointer) {
     if (path->stack_pointer != stack_pointer) return false;
     uintptr_t changed = 0;
+    const struct check *check = path->checks;
+    do {
 #pragma GCC unroll 4
-    for (size_t at = 0; at < path->count; at++)
-        changed |= *(const uintptr_t *)(stack_pointer + path->offsets[at]) ^ path->values[at];
+        for (size_t at = 0; at < CHECKS_AT_ONCE; at++) changed |= *check[at].word ^ check[at].value;
+    } while ((check += CHECKS_AT_ONCE) < path->end);
     return !changed;
 }
 
-__attribute__((noinline, no_sanitize_address)) static void
-unwind(struct thread_paths *thread, struct unwinding *unwinding, const void *return_address,
-       struct recent_path *path) {
-    uintptr_t start = unwinding->frame_pointer_from;
+static inline size_t set_of(uintptr_t stack_pointer, const void *return_address) {
+    uint32_t key = stack_pointer + (uintptr_t)return_address;
+    return key * UINT32_C(0x9e3779b1) / (UINT32_MAX / RECENT_SETS + 1);
+}
+
+/* `saved` is where caller_path has put its caller's frame pointer, and then its return address. */
+__attribute__((no_sanitize_address)) static void
+unwind(struct thread_paths *thread, const uintptr_t *saved, void *callers_stack,
+       const void *return_address, struct recent_path *path) {
+    struct stack_words *words = &thread->words;
+    struct unwinding unwinding = {
+        .instruction = call_before(saved[1]),
+        .stack_pointer = (uintptr_t)callers_stack,
+        .frame_pointer = saved[0],
+        .frame_pointer_from = (uintptr_t)saved,
+        .top = thread->stack_top,
+        .read = words,
+    };
     size_t count = 0;
-    thread->words.count = 0;
+    words->count = 1;
+    words->addresses[0] = (uintptr_t)&saved[1];
     /* The bounds of a fibre's stack, or a signal handler's, are not known. */
-    bool on_stack = start >= thread->stack_bottom && start < thread->stack_top;
+    bool on_stack = (uintptr_t)saved >= thread->stack_bottom && (uintptr_t)saved < thread->stack_top;
     if (on_stack) {
-        thread->words.addresses[thread->words.count++] = start + sizeof start;
-        do thread->instructions[count++] = unwinding->instruction;
+        do thread->instructions[count++] = unwinding.instruction;
         while (count < MOST_NATIVE_FRAMES &&
-               unwind_step(unwinding, rule_at(thread, unwinding->instruction)));
+               unwind_step(&unwinding, rule_at(thread, unwinding.instruction)));
     } else {
         thread->instructions[count++] = call_before((uintptr_t)return_address);
     }
     path->frame = native_frame(thread, count);
     path->path = ABSENT;
-    path->stack_pointer = on_stack && thread->words.count <= MOST_CHECKS ? start : 0;
-    path->count = path->stack_pointer ? thread->words.count : 0;
-    for (size_t at = 0; at < path->count; at++) {
-        path->offsets[at] = thread->words.addresses[at] - start;
-        path->values[at] = *(const uintptr_t *)thread->words.addresses[at];
+    path->stack_pointer = on_stack && words->count <= MOST_CHECKS ? (uintptr_t)saved : 0;
+    for (count = 0; path->stack_pointer && (count < words->count || count % CHECKS_AT_ONCE); count++) {
+        const uintptr_t *word = (const uintptr_t *)words->addresses[count < words->count ? count : 0];
+        path->checks[count] = (struct check){word, *word};
     }
+    path->end = path->checks + count;
 }
 
-__attribute__((noinline, no_sanitize_address)) int32_t caller_path(const void *return_address) {
+__attribute__((noinline)) static int32_t find_path(const uintptr_t *saved, void *callers_stack,
+                                                   const void *return_address) {
     struct thread_paths *thread = this_thread;
-    if (__builtin_expect(!thread, 0) && !(options()->paths && (thread = start_thread())))
-        return ABSENT;
+    if (!thread && !(options()->paths && (thread = start_thread()))) return ABSENT;
     if (thread->busy) return ABSENT;
     thread->busy = true;
-    unsigned unloaded = atomic_load_explicit(&unloads, memory_order_relaxed);
-    if (__builtin_expect(thread->unloads != unloaded, 0)) {
-        forget_addresses(thread);
-        thread->unloads = unloaded;
-    }
+    unsigned unloaded = unloads;
+    if (thread->unloads != unloaded) forget_addresses(thread);
+    thread->unloads = unloaded;
 
-    /* Here lie our caller's frame pointer and then our return address. */
-    const uintptr_t *saved = __builtin_frame_address(0);
-    uintptr_t here = (uintptr_t)saved;
-    size_t set = ((here * 31 + (uintptr_t)return_address) * UINT64_C(0x9e3779b97f4a7c15) >> 32) %
-                 RECENT_SETS;
+    size_t set = set_of((uintptr_t)saved, return_address);
     struct recent_path *path = thread->recent[set];
-    if (!still_holds(path, here) && !still_holds(++path, here)) {
+    if (!still_holds(path, (uintptr_t)saved) && !still_holds(++path, (uintptr_t)saved)) {
         path = &thread->recent[set][thread->next_way[set]++ % RECENT_WAYS];
-        struct unwinding unwinding = {
-            .instruction = call_before(saved[1]),
-            .stack_pointer = (uintptr_t)__builtin_dwarf_cfa(),
-            .frame_pointer = saved[0],
-            .frame_pointer_from = here,
-            .top = thread->stack_top,
-            .read = &thread->words,
-        };
-        unwind(thread, &unwinding, return_address, path);
+        unwind(thread, saved, callers_stack, return_address, path);
     }
     bool has_python = __atomic_load_n(&this_python.minor, __ATOMIC_ACQUIRE);
     if (has_python) interpreter_read_own_stack(&thread->python);
     if (has_python || path->path == ABSENT) path->path = path_of(thread, path->frame);
     thread->busy = false;
     return path->path;
+}
+
+__attribute__((noinline, no_sanitize_address)) int32_t caller_path(const void *return_address) {
+    const uintptr_t *saved = __builtin_frame_address(0);
+    struct thread_paths *thread = this_thread;
+    /* The usual case in native code, which needs no register to be saved. */
+    if (thread && !thread->busy && thread->unloads == unloads &&
+        !__atomic_load_n(&this_python.minor, __ATOMIC_RELAXED)) {
+        const struct recent_path *path = thread->recent[set_of((uintptr_t)saved, return_address)];
+        if (still_holds(path, (uintptr_t)saved)) return path->path;
+    }
+    int32_t path = find_path(saved, __builtin_dwarf_cfa(), return_address);
+    __asm__ volatile(""); /* A jump to find_path would give up the frame that it reads. */
+    return path;
 }

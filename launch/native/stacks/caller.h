@@ -4,7 +4,7 @@
 #include "layout.h"
 
 /* The path's number in the journal, or ABSENT. `return_address` leads out of the recorder; it is
- * the whole path where the stack cannot be unwound. */
+ * the whole path where the stack cannot be unwound, and may be NULL. */
 int32_t caller_path(const void *return_address);
 
 /* For a record whose `count` holds no path yet. */

@@ -1,5 +1,5 @@
 /* Where CPython 3.10 to 3.14 keep a thread's frames, so that the recorder builds without Python's
- * headers. tests/programs/python_layout.c checks every offset against the real ones. */
+ * headers. tests/launch/stacks/python_layout.c checks every offset against the real ones. */
 #pragma once
 
 #include <stdint.h>

@@ -44,6 +44,7 @@ class RunIndex:
         self.window_ns, self.stage = selection.window_ns, selection.stage
         self.selects_everything = selection.is_everything
         self.start_of_process = np.array([process.start_ns for process in processes])
+        self.end_of_process = np.array([process.end_ns for process in processes])
         #: By process: the thread of its first call or range, or -1. Slicing finds it.
         self.main_track = np.full(len(processes), ABSENT)
 

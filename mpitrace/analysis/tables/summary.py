@@ -9,6 +9,7 @@ from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.selecting import SliceSelection
+from mpitrace.analysis.tables import cpu_times
 from mpitrace.analysis.tables.totals import FIGURES, TOTALS, across_ranks, measure_totals, of_kind
 from mpitrace.columns.grouping import group_ids, rows_by_group
 from mpitrace.model.events import Integers
@@ -39,7 +40,12 @@ def measure_summary(activity: Activity, selected: SliceSelection) -> Partials:
         key=np.where(activity.kind[rows] == Kind.COPY, activity.variant[rows], activity.name[rows]),
         total_ns=np.tile(activity.end[work] - activity.start[work], 2),
     )
-    return measure_totals(activity, selected.counted) | shapes | by_mpi
+    return (
+        measure_totals(activity, selected.counted)
+        | shapes
+        | by_mpi
+        | cpu_times.measure_cpu_times(activity, selected)
+    )
 
 
 def kernel_rows(results: Results) -> list[Row]:
@@ -144,7 +150,7 @@ def rank_rows(results: Results) -> list[Row]:
     families: dict[int, list[Process]] = defaultdict(list)
     for process in processes:
         families[process.rank or 0].append(process)
-    nothing = dict.fromkeys(FIGURES, 0)
+    nothing, on_cpu = dict.fromkeys(FIGURES, 0), cpu_times.cpu_times_by_rank(results)
     rows = []
     for rank, family in families.items():
         row: Row = {"rank": rank, "host": family[0].host}
@@ -163,6 +169,7 @@ def rank_rows(results: Results) -> list[Row]:
         for direction in (Direction.HtoD, Direction.DtoH, Direction.DtoD):
             total = by_direction.get((rank, direction), nothing)
             row[f"{direction.name.lower()}_bytes"] = total["bytes"] if sized else None
+        row |= on_cpu.get(rank) or dict.fromkeys(cpu_times.KEYS)
         row["lost"] = sum(sum(process.lost.values()) for process in family)
         row["complete"] = all(process.complete for process in family)
         rows.append(row)

@@ -8,6 +8,7 @@ from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import a_row_of_each, group_ids, maxima, minima, sums
+from mpitrace.model.calls import Does
 from mpitrace.model.events import Mask
 from mpitrace.model.layout import ABSENT, Flag, Kind, Operation
 from mpitrace.model.metadata import Row
@@ -17,13 +18,17 @@ FIGURES = ("count", "total_ns", "bytes", "unsized", "pageable_bytes")
 TOTALS = Aggregate("totals", ("rank", "kind", "key"))
 
 
+def counts_bytes(activity: Activity) -> Mask:
+    """MPI's bytes count once, where they are sent; and those of MPI-IO where they are moved."""
+    sends = (activity.variant == int(Operation.SEND)) | (activity.variant >= int(Operation.BARRIER))
+    sends |= activity.named(Does.FILE_IO, Kind.MPI)
+    return (activity.bytes != ABSENT) & (sends | ~activity.of_kind(Kind.MPI, Kind.MPI_PART))
+
+
 def measure_totals(activity: Activity, counted: Mask) -> Partials:
     is_part, is_copy = activity.of_kind(Kind.MPI_PART), activity.of_kind(Kind.COPY)
     kinds, is_call = np.where(is_part, np.uint8(Kind.MPI), activity.kind), counted & ~is_part
-    # MPI's bytes count once, where they are sent.
-    sends = (activity.variant == int(Operation.SEND)) | (activity.variant >= int(Operation.BARRIER))
-    is_mpi = kinds == int(Kind.MPI)
-    sized = (activity.bytes != ABSENT) & (sends | ~is_mpi) & counted
+    is_mpi, sized = kinds == int(Kind.MPI), counts_bytes(activity) & counted
     keys = np.where(is_copy, activity.variant, activity.name) if is_copy.any() else activity.name
     ids, count = group_ids(activity.track, keys, kinds)
     examples = a_row_of_each(ids, count)

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import Numbering
+from mpitrace.model.calls import Does, Roles
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Kind
 from mpitrace.model.metadata import Definitions, Gpu, Recording
@@ -14,19 +15,26 @@ from mpitrace.symbols.naming import Naming
 
 
 class Renumbering(NamedTuple):
-    """From one recording's numbers to the trace's. The first four end in ABSENT, for index -1."""
+    """From one recording's numbers to the trace's. The first five end in ABSENT, for index -1."""
 
     names: Integers
     shapes: Integers
     communicators: Integers
+    files: Integers
     paths: Integers
     #: By the recording's own number for a path: the name of a sample that has it, or ABSENT.
     sample_names: Integers
     first_track: int
     #: By the recording's own number for a track.
     on_gpu: Mask
+    #: By its own number for a name.
+    is_file_io: Mask
 
     def apply(self, events: Frame) -> None:
+        if self.is_file_io.any():
+            of_files = np.flatnonzero(self.is_file_io.take(events["name"]))
+            numbers = events["tag"][of_files].clip(ABSENT, len(self.files) - 1)
+            events["tag"][of_files] = self.files[numbers]
         events["name"] = self.names.take(events["name"])
         samples = np.flatnonzero(events["kind"] == int(Kind.CODE))
         named = self.sample_names[events["path"][samples]]
@@ -44,7 +52,7 @@ def join_definitions(
 ) -> tuple[Definitions, list[Renumbering]]:
     joined = Definitions()
     numberings: dict[str, Numbering[object]] = {
-        field: Numbering() for field in ("names", "shapes", "communicators")
+        field: Numbering() for field in ("names", "shapes", "communicators", "files")
     }
     gpus: dict[object, int] = {}
     renumberings = []
@@ -52,7 +60,7 @@ def join_definitions(
     name_of_path = np.array([*sample_names, ABSENT], np.int32)
     for process, recording in enumerate(recordings):
         own = recording.definitions
-        names, shapes, communicators = (
+        names, shapes, communicators, files = (
             np.array([*(numbering[item] for item in getattr(own, field)), ABSENT], np.int32)
             for field, numbering in numberings.items()
         )
@@ -60,7 +68,15 @@ def join_definitions(
         paths = naming.paths[process]
         renumberings.append(
             Renumbering(
-                names, shapes, communicators, paths, name_of_path[paths], len(joined.tracks), on_gpu
+                names=names,
+                shapes=shapes,
+                communicators=communicators,
+                files=files,
+                paths=paths,
+                sample_names=name_of_path[paths],
+                first_track=len(joined.tracks),
+                on_gpu=on_gpu,
+                is_file_io=Roles(own.names)(Does.FILE_IO),
             )
         )
         for track in own.tracks:

@@ -13,6 +13,7 @@ from mpitrace.readers.building.sorting import EventSorter
 
 #: Beyond the year 2100 as Unix time, or longer than a year.
 LATEST_NS, LONGEST_NS = 4_102_444_800 * 10**9, 366 * 86_400 * 10**9
+_ADDED_ROW = np.dtype([*SPOOL_RECORD.descr, ("path", "<i4")])
 
 
 class RecordingBuilder:
@@ -44,12 +45,13 @@ class RecordingBuilder:
         detail: int = ABSENT,
         flags: int = 0,
         variant: int = 0,
+        path: int = ABSENT,
     ) -> None:
         if not (self._earliest_ns <= start_ns < LATEST_NS and 0 <= duration_ns < LONGEST_NS):
             self.impossible_times += 1
             return
         numbers = (size, correlation, 1, self.names[name], track, peer, tag, detail)
-        self._rows.append((start_ns, duration_ns, *numbers, flags, variant, kind))
+        self._rows.append((start_ns, duration_ns, *numbers, flags, variant, kind, path))
         if len(self._rows) == 1 << 14:
             self._pack()
 
@@ -91,5 +93,5 @@ class RecordingBuilder:
         return Recording(path, process, definitions, batches)
 
     def _pack(self) -> None:
-        self.add_table(with_columns(np.array(self._rows, SPOOL_RECORD), RECORDED_EVENT))
+        self.add_table(with_columns(np.array(self._rows, _ADDED_ROW), RECORDED_EVENT))
         self._rows.clear()

@@ -97,6 +97,10 @@ class NameLine(Struct, tag="name"):
     text: str
 
 
+class FileLine(Struct, tag="file"):
+    text: str
+
+
 class ThreadLine(Struct, tag="thread"):
     thread: int
 
@@ -147,6 +151,7 @@ Line = (
     | SettingLine
     | GpuLine
     | NameLine
+    | FileLine
     | ThreadLine
     | StreamLine
     | ShapeLine
@@ -254,6 +259,8 @@ def _gather(process: ProcessLine, lines: list[Line], host: str) -> Journal:
                 journal.settings[key] = value
             case NameLine(text):
                 definitions.names.append(demangled(text))
+            case FileLine(text):
+                definitions.files.append(text)
             case ThreadLine(thread):
                 definitions.tracks.append(Track(thread=thread))
             case StreamLine(device, context, stream):

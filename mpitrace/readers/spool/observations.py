@@ -39,6 +39,9 @@ class ObservationFile:
             text = f"{counted(int(lost), 'sample')} of code lost, as the sampler got no CPU in time"
             process.code_notes.append(text)
         process.sampler_ns = int(settings["own ns"]) if "own ns" in settings else None
+        if process.exit_status is not None and process.sampler_ns is None:
+            process.has_cpu_times = False
+            process.code_notes.append("the sampler ended early, so later samples are missing")
         self._span_ns = process.start_ns, process.end_ns
         self._first_name, self._first_path = len(definitions.names), len(stacks.paths)
 

@@ -22,6 +22,8 @@ from mpitrace.readers.spool.samples import adopt_samples
 from mpitrace.text.units import format_ns
 
 _STARTS = ("MPI_Init", "MPI_Init_thread", "MPI_Session_init")
+#: The sampler has long since found a process that lasts this long.
+_SAMPLED_AFTER_NS = 2 * 10**9
 
 
 class Launch(Struct):
@@ -44,6 +46,7 @@ class Launch(Struct):
     obstacle: str | None = None
     #: Whether it was launched as torch.distributed expects.
     for_torch: bool = False
+    has_sampler: bool = False
     options: dict[str, str] = {}
     #: The time window, on CLOCK_MONOTONIC_RAW.
     window_ns: tuple[int, int] | None = None
@@ -203,6 +206,11 @@ def _read_process(
         observations = ObservationFile(path.with_suffix(".stacks"))
         stacks = observations.adopt(process, definitions, stacks)
         events.add(observations)
+    elif launch.has_sampler and sampled and process.end_ns - process.start_ns > _SAMPLED_AFTER_NS:
+        process.code_notes.append(
+            "its code was not sampled, as the sampler could not see the process; if it runs in a "
+            "container, put `mpitrace` inside that"
+        )
     return Recording(path.parent, process, definitions, events.batches, stacks=stacks)
 
 

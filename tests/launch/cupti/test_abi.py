@@ -81,7 +81,10 @@ RECORDS = {
         "id": "eventId",
         "correlation": "correlationId",
     },
-    ("CUpti_CallbackData", "cupti_callback"): {"site": "callbackSite"},
+    ("CUpti_CallbackData", "cupti_callback"): {
+        "site": "callbackSite",
+        "correlation": "correlationId",
+    },
 }
 
 CONSTANTS = {

@@ -86,7 +86,7 @@ def test_recording_goes_on_after_an_error_handler_has_thrown(tmp_path):
     compiler = require("mpicxx.openmpi", OPEN_MPI.package)
     require("g++", "Debian's g++")
     source = PROGRAMS / "throwing.cpp"
-    succeeded(run(compiler, "-DOMPI_SKIP_MPICXX", source, "-o", tmp_path / "app"))
+    succeeded(run(compiler, "-g", "-DOMPI_SKIP_MPICXX", source, "-o", tmp_path / "app"))
     result = succeeded(OPEN_MPI.trace(1, tmp_path / "out", tmp_path / "app"))
     assert result.stdout == "caught\n" * 2
     trace = mpitrace.merge(tmp_path / "out")

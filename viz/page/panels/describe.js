@@ -54,7 +54,7 @@ export function describe(trace, appendix, event) {
         Object.keys(Direction).find((name) => Direction[name] === variant),
     ],
     [PEER_TITLES[variant] ?? "Peer", isMpi && peer >= 0 && `Rank ${peer}`],
-    ["Tag", isMpi && tag >= 0 && String(tag)],
+    ["Tag", isMpi && variant !== Operation.NONE && tag >= 0 && String(tag)],
     ["Size", sizeText(event.bytes)],
     [
       "Bandwidth",

@@ -1,0 +1,117 @@
+"""What call paths and samples cost, and how the profiles compare with perf's and py-spy's.
+
+    python -m benchmarks.sampling [--pairs N] [PART ...]
+
+It needs what benchmarks.recorder does, Debian's linux-perf, and `pip install py-spy`.
+"""
+
+import argparse
+import math
+import re
+import statistics
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import mpitrace
+from benchmarks.recorder import emptied, report
+from tests.launch.mpi import applications
+from tests.running import BIN, MPITRACE, OPEN_MPI, require, succeeded
+
+SOLVER = [sys.executable, Path(__file__).with_name("sampling_solver.py")]
+#: For a part: its scratch directory, and how many pairs of runs it makes.
+Part = Callable[[Path, int], None]
+
+
+def median_interval(values: list[float]) -> tuple[float, float]:
+    """The order statistics between which the true median lies with at least 95% confidence."""
+    ordered, count, outside = sorted(values), len(values), 0
+    while 2 * sum(math.comb(count, it) for it in range(outside + 2)) <= 0.05 * 2**count:
+        outside += 1
+    return ordered[outside], ordered[-1 - outside]
+
+
+def slowdown(name: str, program: list[Any], scratch: Path, pairs: int) -> None:
+    """Two ranks on two cores, so that the samplers have none of their own."""
+
+    def loop_s(traced: bool) -> float:
+        wrapper = [MPITRACE, "-o", emptied(scratch / "out")] * traced
+        done = succeeded(OPEN_MPI.run(2, *wrapper, *program))
+        return float(re.findall(r"Loop time of (\S+)", done.stdout)[0])
+
+    ratios = []
+    for pair in range(pairs):
+        # In turn first and last, since the second of two runs finds the machine warmer.
+        times = {traced: loop_s(traced) for traced in (True, False)[:: 1 if pair % 2 else -1]}
+        ratios.append(times[True] / times[False] - 1)
+    median, (low, high) = statistics.median(ratios), median_interval(ratios)
+    figure = f"{median:+.1%} (95%: {low:+.1%} to {high:+.1%}; {pairs} pairs)"
+    report(f"{name}'s loop, traced", figure, "+2%", median <= 0.02)
+    trace = mpitrace.load(scratch / "out")
+    shares = [(it.sampler_ns or 0) / (it.end_ns - it.start_ns) for it in trace.processes]
+    print(f"  a rank's sampler took {statistics.fmean(shares):.2%} of a core")
+
+
+def lammps(scratch: Path, pairs: int) -> None:
+    slowdown("LAMMPS", applications.lammps(scratch, cells=10, steps=600), scratch, pairs)
+
+
+def solver(scratch: Path, pairs: int) -> None:
+    slowdown("the Python solver", [*SOLVER, 400], scratch, pairs)
+
+
+def compare(peer: str, theirs: Counter[str], out: Path) -> None:
+    """Of the peer's five largest functions, as shares of those five."""
+    ours = {row["function"]: row["self_ns"] for row in mpitrace.load(out).summary("function")}
+    top = dict(theirs.most_common(5))
+    for name, count in top.items():
+        share = ours.get(name, 0) / sum(ours.get(it, 0) for it in top)
+        print(f"{name}: {peer} {count / sum(top.values()):.1%}, mpitrace {share:.1%}")
+
+
+def perf(scratch: Path, _: int) -> None:
+    """Both sample the same run."""
+    tool, data = require("perf", "Debian's linux-perf"), scratch / "perf.data"
+    program = applications.lammps(scratch, cells=12, steps=1500)
+    record = [tool, "record", "-q", "-e", "task-clock:u", "-F", "997", "-o", data]
+    succeeded(OPEN_MPI.run(1, *record, MPITRACE, "-o", scratch / "out", *program))
+    script = succeeded(OPEN_MPI.run(1, tool, "script", "-i", data, "-F", "ip,sym")).stdout
+    compare("perf", Counter(re.findall(r"LAMMPS_NS::[\w:]+", script)), scratch / "out")
+
+
+def py_spy(scratch: Path, _: int) -> None:
+    """Both sample the same run; py-spy's stacks count for their innermost frame of the solver."""
+    stacks = scratch / "stacks.txt"
+    record = [require(str(BIN / "py-spy"), "PyPI's py-spy"), "record", "--idle", "--nonblocking"]
+    record += ["--format", "raw", "-o", str(stacks), "--"]
+    OPEN_MPI.trace(1, scratch / "out", *record, *SOLVER, 1500)
+    theirs: Counter[str] = Counter()
+    for line in stacks.read_text().splitlines():
+        own = re.findall(r"(\w+) \([^;]*sampling_solver.py", line)
+        if own and own[-1] != "transpose":  # Mostly inside MPI, which mpitrace counts apart.
+            theirs[own[-1]] += int(line.rpartition(" ")[2])
+    compare("py-spy", theirs, scratch / "out")
+
+
+PARTS: dict[str, Part] = {part.__name__: part for part in (lammps, solver, perf, py_spy)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--pairs", type=int, default=30, help="of traced and untraced runs")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    for name in options.parts or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[name](Path(scratch).resolve(), options.pairs)
+
+
+if __name__ == "__main__":
+    main()

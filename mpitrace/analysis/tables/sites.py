@@ -1,0 +1,70 @@
+"""Calls and GPU work by the line that made them."""
+
+import numpy as np
+
+from mpitrace.analysis.slices.activity import Activity
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
+from mpitrace.analysis.slices.results import Results
+from mpitrace.analysis.slices.selecting import SliceSelection
+from mpitrace.analysis.tables.totals import across_ranks, counts_bytes
+from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
+from mpitrace.model.code import NO_SITE
+from mpitrace.model.kinds import KIND_SLOTS, KINDS
+from mpitrace.model.layout import Kind, Wait
+from mpitrace.model.metadata import Row
+from mpitrace.text.sites import file_and_line
+
+_KINDS = Kind.MPI, Kind.MPI_PART, Kind.API, Kind.KERNEL, Kind.COPY, Kind.MEMSET
+#: `call` is a name and a kind, as name * KIND_SLOTS + kind. `sized` counts events with bytes.
+SITES = Aggregate("sites", ("rank", "call", "site"))
+
+
+def measure_sites(activity: Activity, waits: Frame, selected: SliceSelection) -> Partials:
+    run_index = activity.run_index
+    if not run_index.code.sites:
+        return {}
+    rows = np.flatnonzero(activity.of_kind(*_KINDS) & selected.events)
+    kinds, counted = activity.kind[rows], selected.counted[rows]
+    is_part = kinds == int(Kind.MPI_PART)
+    is_mpi, is_call = is_part | (kinds == int(Kind.MPI)), counted & ~is_part
+    sized = counts_bytes(activity)[rows] & counted
+
+    waits = waits.compress(waits["kind"] <= int(Wait.GPU))
+    times = np.stack([waits["start_ns"], waits["end_ns"]]).clip(activity.start_ns, activity.stop_ns)
+    waiting, spans = intervals.union(activity.laid_out(waits["track"], times)), activity.spans(rows)
+    return SITES.of(
+        rank=run_index.ranks[activity.ranks_of(rows)],
+        call=activity.name[rows] * KIND_SLOTS + np.where(is_part, np.uint8(Kind.MPI), kinds),
+        site=run_index.code.sites_of(activity.path[rows]),
+        count=np.where(is_mpi, activity.extra[rows].clip(min=1), 1) * is_call,
+        total_ns=(spans[1] - spans[0]) * is_call,
+        wait_ns=intervals.overlap_ns(spans, waiting) * ~is_part,
+        bytes=activity.bytes[rows] * sized,
+        sized=sized,
+    )
+
+
+def site_rows(results: Results) -> list[Row]:
+    """For each call or GPU work and each line that made it: its count, time, waiting and bytes."""
+    if SITES not in results.aggregates:
+        return []
+    found, sites = results.aggregates[SITES], [NO_SITE, *results.run_index.code.sites]
+    by_rank = found.only("rank", "count", "total_ns", "wait_ns", "bytes", "sized")
+    by_rank["key"] = found["call"] * len(sites) + found["site"] + 1
+    rows = []
+    for total, spread in across_ranks(by_rank, len(results.ranks)):
+        call, site = divmod(total["key"], len(sites))
+        name, kind = divmod(call, KIND_SLOTS)
+        rows.append(
+            {
+                "name": results.run_index.names[name],
+                "kind": KINDS[Kind(kind)].key,
+                **sites[site]._asdict(),
+                "where": file_and_line(sites[site]),
+                **spread,
+                "wait_ns": total["wait_ns"],
+                "bytes": total["bytes"] if total["sized"] else None,
+            }
+        )
+    return [row for row in rows if row["count"]]
