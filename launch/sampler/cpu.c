@@ -30,9 +30,12 @@ static bool read_schedstat(struct cpu_account *cpu) {
 
 static void read_status(pid_t pid, struct thread *thread) {
     static char text[16384];
-    int file = open_task_file(pid, thread->id, "status");
-    ssize_t size = read(file, text, sizeof text - 1);
-    close(file);
+    static int of_main_thread;
+    bool is_main = thread->id == pid;
+    int file = is_main && of_main_thread ? of_main_thread : open_task_file(pid, thread->id, "status");
+    ssize_t size = pread(file, text, sizeof text - 1, 0);
+    if (is_main) of_main_thread = file;
+    else close(file);
     text[size > 0 ? size : 0] = 0;
     const char *state = strstr(text, "\nState:\t");
     const char *sleeps = strstr(text, "\nvoluntary_ctxt_switches:");

@@ -21,11 +21,24 @@ static int id_offset;
 /* A stack's many small fields lie in few blocks. Each is read once for a sample. */
 static uintptr_t block_addresses[CACHED_BLOCKS];
 static char blocks[CACHED_BLOCKS][BLOCK_BYTES];
+static bool is_used[CACHED_BLOCKS];
 static size_t blocks_read;
 static bool read_failed;
 
-static void forget_blocks(void) {
-    blocks_read = 0;
+/* A stack mostly lies where the last one did. One call for those blocks is quicker than one for
+ * each, and leaves the thread less time to move on. */
+static void refresh_used_blocks(void) {
+    struct iovec there[CACHED_BLOCKS];
+    size_t count = 0;
+    for (size_t at = 0; at < CACHED_BLOCKS && at < blocks_read; at++) {
+        if (is_used[at]) block_addresses[count++] = block_addresses[at];
+        is_used[at] = false;
+    }
+    for (size_t at = 0; at < count; at++)
+        there[at] = (struct iovec){(void *)block_addresses[at], BLOCK_BYTES};
+    struct iovec here = {blocks, count * BLOCK_BYTES};
+    ssize_t bytes = count ? process_vm_readv(process, &here, 1, there, count, 0) : 0;
+    blocks_read = bytes > 0 ? bytes / BLOCK_BYTES : 0;
     read_failed = false;
 }
 
@@ -47,6 +60,7 @@ bool python_read(void *into, uintptr_t address, size_t bytes) {
         block_addresses[at] = start;
         blocks_read++;
     }
+    is_used[at] = true;
     memcpy(into, blocks[at] + within, bytes);
     return true;
 }
@@ -75,7 +89,6 @@ bool interpreter_find(const char *stem, pid_t pid) {
     if (!read_description(stem)) return false;
     process = pid;
     python.at = python_layouts[python.minor - OLDEST_PYTHON];
-    forget_blocks();
     if (!python_word(python.code_type + OBJECT_TYPE)) {
         if (errno == EPERM || errno == ENOSYS)
             journal_note("Python's stacks were not sampled, as the kernel forbids reading the "
@@ -98,7 +111,7 @@ static pid_t id_of(uintptr_t state) {
 }
 
 void interpreter_match_threads(struct thread *threads, size_t count) {
-    forget_blocks();
+    refresh_used_blocks();
     for (size_t at = 0; at < count; at++) threads[at].python_state = 0;
     uintptr_t state = oldest_thread;
     for (int step = 0; state && step < MOST_THREADS; step++) {
@@ -113,7 +126,7 @@ void interpreter_match_threads(struct thread *threads, size_t count) {
 bool interpreter_read_stack(const struct thread *thread, int32_t *frame) {
     static struct python_stack stack;
     static struct map known_stacks;
-    forget_blocks();
+    refresh_used_blocks();
     if (!python_read_stack(&python, thread->python_state, &stack) || read_failed) return false;
     uint64_t *known = map_find(&known_stacks, stack.key);
     *frame = known ? (int32_t)*known : python_define_stack(&python, &stack);

@@ -29,7 +29,8 @@ static uint64_t end_of_text(const struct python *python, uintptr_t text) {
 bool python_read_stack(const struct python *python, uintptr_t thread, struct python_stack *stack) {
     const struct python_layout *at = &python->at;
     uintptr_t frame = python_word(thread + at->thread_frame), last_file = 0;
-    if (frame && at->cframe_frame) frame = python_word(frame + at->cframe_frame);
+    if (frame && (python->minor == 11 || python->minor == 12))
+        frame = python_word(frame + at->cframe_frame);
     uint64_t key = 0;
     size_t count = 0;
     for (int step = 0; frame && count < MOST_PYTHON_FRAMES;
