@@ -23,7 +23,7 @@
 /* A rank may start thousands of short-lived children. */
 enum { MOST_PROCESSES = 32 };
 /* The first process to record is most often the only one. */
-enum { FIRST_SEARCH_NS = 10000000, LATER_SEARCH_NS = 200000000 };
+enum { FIRST_SEARCH_NS = 10000000, LATER_SEARCH_NS = 250000000 };
 
 static struct follower {
     pid_t pid, followed;

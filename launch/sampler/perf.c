@@ -11,7 +11,7 @@
 #include "modules.h"
 
 /* A ring is locked memory, of which a user has 516 KiB for each CPU and then `ulimit -l`. It holds
- * twenty samples, which is three ticks' worth. */
+ * twenty samples, which is two calm ticks' worth. */
 enum { STACK_BYTES = 12 << 10, RING_BYTES = 256 << 10 };
 
 /* In the order of the kernel's numbers for them. */

@@ -18,12 +18,15 @@
 enum { MOST_THREADS = 512 };
 /* Native code is sampled by CPU time, and Python by wall time. Neither period is round, so that
  * they do not fall in step with the program's. */
-enum { NATIVE_PERIOD_NS = 4013000, PYTHON_PERIOD_NS = 10037000 };
+enum { NATIVE_PERIOD_NS = 8017000, PYTHON_PERIOD_NS = 20071000 };
 /* How far from its period a Python sample may be, so as to coincide with a native one. */
 enum { PYTHON_LEEWAY_NS = MILLISECOND };
 /* A native stack that is older than this when the Python one is read may not belong to it. */
 enum { SAME_MOMENT_NS = 300000 };
-enum { TICK_NS = 25 * MILLISECOND, SEARCH_NS = 100 * MILLISECOND, FIRST_SEARCHES = 8 };
+/* Each waking costs a rank about 0.1 ms, so ticks are further apart while every thread either runs
+ * or sleeps throughout. */
+enum { TICK_NS = 25 * MILLISECOND, CALM_TICK_NS = 75 * MILLISECOND };
+enum { SEARCH_NS = 70 * MILLISECOND, FIRST_SEARCHES = 4 };
 /* With very many threads, rounds are put off so that the sampler takes one part in this of a CPU,
  * or of what the process itself takes if that is more. */
 enum { BUDGET_PARTS = 25 };
@@ -173,13 +176,16 @@ static void tell_of_stop(char state) {
 }
 
 /* Returns the CPU time that the process has used since the last tick. */
-static int64_t tick(int64_t own_ns) {
+static int64_t tick(int64_t own_ns, bool *is_calm) {
     int64_t at_ns = now_ns(), used_ns = 0;
     for (size_t at = thread_count; at--;) {
         struct thread *thread = &threads[at];
-        used_ns -= thread->cpu.running_ns;
+        struct cpu_account before = thread->cpu;
         cpu_update(process, thread, at_ns, own_ns);
-        used_ns += thread->cpu.running_ns;
+        int64_t ran_ns = thread->cpu.running_ns - before.running_ns;
+        used_ns += ran_ns;
+        if (thread->cpu.state) *is_calm &= !ran_ns || !thread->matters;
+        else *is_calm &= ran_ns > (at_ns - before.read_ns) * 7 / 8;
         if (thread->id == process) tell_of_stop(thread->cpu.state);
         if (!thread->ring.wakes) take_native_samples(thread);
         /* Its last row is all that `status` can show of a thread that has stopped running. */
@@ -227,8 +233,10 @@ static void sample_until_end(const char *stem) {
         }
         if (at_ns >= tick_ns) {
             int64_t spent_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - own_ns;
-            int64_t used_ns = tick(spent_ns), passed_ns = at_ns - ticked_ns;
-            own_ns += spent_ns, ticked_ns = at_ns, tick_ns = at_ns + TICK_NS;
+            bool is_calm = searches >= FIRST_SEARCHES;
+            int64_t used_ns = tick(spent_ns, &is_calm), passed_ns = at_ns - ticked_ns;
+            own_ns += spent_ns, ticked_ns = at_ns;
+            tick_ns = at_ns + (is_calm ? CALM_TICK_NS : TICK_NS);
             /* A second's worth can be saved up, for the cost of meeting new code. */
             budget_ns += (used_ns > passed_ns ? used_ns : passed_ns) / BUDGET_PARTS - spent_ns;
             if (searches < FIRST_SEARCHES || budget_ns > 1000 * MILLISECOND / BUDGET_PARTS)
