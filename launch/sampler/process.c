@@ -23,8 +23,8 @@ enum { NATIVE_PERIOD_NS = 8017000, PYTHON_PERIOD_NS = 20071000 };
 enum { PYTHON_LEEWAY_NS = MILLISECOND };
 /* A native stack that is older than this when the Python one is read may not belong to it. */
 enum { SAME_MOMENT_NS = 300000 };
-/* Each waking costs a rank about 0.1 ms, so ticks are further apart while every thread either runs
- * or sleeps throughout. */
+/* Each waking costs a rank about 0.1 ms, so ticks are further apart while the main thread runs
+ * throughout, and every other either runs or sleeps throughout. */
 enum { TICK_NS = 25 * MILLISECOND, CALM_TICK_NS = 75 * MILLISECOND };
 enum { SEARCH_NS = 70 * MILLISECOND, FIRST_SEARCHES = 4 };
 /* With very many threads, rounds are put off so that the sampler takes one part in this of a CPU,
@@ -184,7 +184,7 @@ static int64_t tick(int64_t own_ns, bool *is_calm) {
         cpu_update(process, thread, at_ns, own_ns);
         int64_t ran_ns = thread->cpu.running_ns - before.running_ns;
         used_ns += ran_ns;
-        if (thread->cpu.state) *is_calm &= !ran_ns || !thread->matters;
+        if (thread->cpu.state) *is_calm &= !thread->matters || (!ran_ns && thread->id != process);
         else *is_calm &= ran_ns > (at_ns - before.read_ns) * 7 / 8;
         if (thread->id == process) tell_of_stop(thread->cpu.state);
         if (!thread->ring.wakes) take_native_samples(thread);
