@@ -2,12 +2,15 @@
 
 examples:
   mpitrace merge out/
+  mpitrace merge out/ -o page.html
   mpirun -n 64 mpitrace merge out/      (the ranks share the work; needs mpi4py)
 """
 
 import argparse
+import os
 import sys
 from contextlib import nullcontext
+from pathlib import Path
 
 from mpitrace.commands.arguments import options as shared
 from mpitrace.commands.mpi_job import leading
@@ -15,13 +18,16 @@ from mpitrace.commands.output import reports
 from mpitrace.merging.opening import output_directory
 from mpitrace.parallel.progress import Step
 from mpitrace.readers.discovery.listing import PAGE_NAME
-from mpitrace.trace import merge
+from mpitrace.trace import load, merge
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_inputs(parser)
     parser.add_argument(
-        "-o", "--output", metavar="DIR", help="where the results go (default: beside the inputs)"
+        "-o",
+        "--output",
+        metavar="DIR",
+        help="where the results go (default: beside the inputs); or PAGE.html, for only the page",
     )
     page = parser.add_argument_group("what the page holds")
     shared.add_selection(page)
@@ -34,13 +40,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _names_a_page(output: str | None) -> bool:
+    return bool(output and output.lower().endswith((".html", ".htm")) and not os.path.isdir(output))
+
+
 def run(options: argparse.Namespace) -> int:
     with nullcontext(True) if options.workers else leading() as leads:
         if not leads:
             return 0
         with shared.long_work(Step.PAGE):
-            trace = merge(*options.paths, output=options.output, **shared.choices(options))
-            page = output_directory(options.paths, options.output) / PAGE_NAME
+            if _names_a_page(options.output):
+                trace, page = load(*options.paths, **shared.choices(options)), Path(options.output)
+            else:
+                trace = merge(*options.paths, output=options.output, **shared.choices(options))
+                page = output_directory(options.paths, options.output) / PAGE_NAME
             limits = {"redact": options.redact, "max_bytes": options.max_html_size}
             left_out = shared.select(trace, options).timeline(**limits).save(page)
     reports.print_overview(trace)

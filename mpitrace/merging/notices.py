@@ -16,6 +16,7 @@ LOSS_CAUSES = {
     "cupti_dropped": "CUPTI dropped them",
     "gpu_untimed": "CUPTI gave them no time",
     "impossible_time": "their times are impossible",
+    "unreadable": "their text could not be read",
     "over_budget": "the spool had reached --max-size",
 }
 

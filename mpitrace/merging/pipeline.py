@@ -56,7 +56,7 @@ def write_merged(
     inputs_were = fingerprint(paths, run, rank_of)
     with working(count, destination.parent) as workers:
         inputs = read_inputs(paths, run, rank_of, workers)
-        if beside_inputs:
+        if beside_inputs and paths[1:]:
             _refuse_to_replace_another_run(inputs, beside_inputs)
         _merge(inputs, inputs_were, destination, workers)
         del inputs  # With thousands of ranks, the analysis needs the memory.

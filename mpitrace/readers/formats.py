@@ -3,11 +3,12 @@
 A foreign format's reader is imported only when such a file turns up.
 """
 
+import io
 import os
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,15 @@ from mpitrace.readers.kineto.reader import is_kineto, read_kineto
 from mpitrace.store import hdf5
 from mpitrace.store.rank_file import read_rank_file
 
-HEAD_CHARACTERS = 1 << 20
+HEAD_CHARACTERS, SNIFFED_BYTES = 1 << 20, 1 << 16
 #: A file with such a name was meant as a trace, so it is never passed over as unrelated.
 TRACE_NAMES = ("rank*.h5", "*.trace.json", "*.trace.json.gz", "*.nsys-rep", "*.nvprof", "*.otf2")
 FORMATS = "a rank file, or a trace of torch.profiler, Nsight Systems, nvprof, CUDA_PROFILE or OTF2"
 
 GZIP, SQLITE, NSYS_REPORT = b"\x1f\x8b", b"SQLite format 3\0", b"NVIDIA Tegra Profiler Report"
 OTF2_ANCHORS = (b"\x03BOTF2\0", b"\x03#OTF2\0")
+#: Tells zlib to expect a gzip header.
+GZIP_WINDOW = 31
 UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 
 # isal unpacks several times as fast as zlib, but has no type annotations.
@@ -50,11 +53,49 @@ def read_recordings(path: Path) -> list[Recording]:
             raise MpitraceError(str(error)) from error
         raise
     except DAMAGED_GZIP as error:
+        if isinstance(error, EOFError) and (recordings := _read_before_the_cut(path)):
+            return recordings
         raise MpitraceError(f"{path} is damaged or cut short ({error})") from error
     except OverflowError as error:
         raise MpitraceError(f"{path} is damaged (it holds an absurdly large number)") from error
     except OSError as error:
         raise MpitraceError(f"cannot read {path}: {error.strerror}") from error
+
+
+def may_be_trace(path: Path) -> bool:
+    """Going by its name or its first bytes."""
+    if path.suffix == ".spool" or any(path.match(pattern) for pattern in TRACE_NAMES):
+        return True
+    if not os.path.isfile(path):
+        return False
+    try:
+        with path.open("rb") as file:
+            head = file.read(SNIFFED_BYTES)
+        if head.startswith(GZIP):
+            head = isal_zlib.decompressobj(GZIP_WINDOW).decompress(head, SNIFFED_BYTES)
+    except (OSError, *DAMAGED_GZIP):
+        return False
+    from mpitrace.readers.cuda_log import is_cuda_log
+
+    text = head.decode("utf-8-sig", "replace")
+    # HDF5 is also what checkpoints are kept in, so a rank file is known by its name.
+    binary = head.startswith((SQLITE, NSYS_REPORT, *OTF2_ANCHORS))
+    return binary or is_kineto(text) or is_cuda_log(text)
+
+
+def _read_before_the_cut(path: Path) -> list[Recording]:
+    """Of a gzipped Kineto trace whose writer was killed. The usual reader drops its last block."""
+    unpacker = isal_zlib.decompressobj(GZIP_WINDOW)
+    with suppress(OSError, MpitraceError, *DAMAGED_GZIP), tempfile.TemporaryFile() as plain:
+        with path.open("rb") as file:
+            while packed := file.read(1 << 14):
+                plain.write(unpacker.decompress(packed))
+        plain.seek(0)
+        text = io.TextIOWrapper(plain, "utf-8-sig", errors="replace", newline="")
+        if is_kineto(text.read(HEAD_CHARACTERS)):
+            text.seek(0)
+            return read_kineto(path, text)
+    return []
 
 
 def _read_file(path: Path) -> list[Recording]:
@@ -87,7 +128,7 @@ def _read_file(path: Path) -> list[Recording]:
         head = text.read(HEAD_CHARACTERS)
         text.seek(0)
         if is_kineto(head):
-            return [read_kineto(path, text)]
+            return read_kineto(path, text)
         from mpitrace.readers.cuda_log import is_cuda_log, read_cuda_log
 
         if is_cuda_log(head):

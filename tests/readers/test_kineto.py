@@ -9,7 +9,7 @@ from tests.running import mpitrace as command
 from tests.running import succeeded, summary
 
 CASES = "amd cpu_only diff_base diff_test dlrm event_sync nccl_args ns_resolution old_schema"
-CASES += " trace_filter"
+CASES += " trace_filter hidden_sync rccl_fused"
 
 
 @pytest.mark.parametrize("case", CASES.split())
@@ -114,8 +114,8 @@ def test_files_without_a_rank_get_it_from_their_names_and_that_is_said(tmp_path)
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (document([kernel()] * 9).encode()[:500], "cut short"),
-        (gzip.compress(document([kernel()] * 9).encode())[:-20], "cut short"),
+        (document([kernel()] * 9).encode()[:90], "cut short"),
+        (gzip.compress(document([kernel()] * 9).encode())[:40], "cut short"),
         (document([kernel(ts=[1])]).encode(), "not a valid Kineto trace"),
         (document([kernel()], rank=-1).encode(), "not a valid Kineto trace"),
         (b'{"traceEvents": [], "x": ' + b"[" * 100_000, "damaged"),

@@ -1,7 +1,9 @@
-"""Lists the files and spools under the paths that the user named, without reading them."""
+"""Lists the files and spools under the paths that the user named."""
 
 import hashlib
 import os
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from mpitrace.errors import MpitraceError
@@ -9,11 +11,17 @@ from mpitrace.version import __version__
 
 MERGED_NAME, PAGE_NAME = "merged.h5", "timeline.html"
 
+#: How deep, and among how many other files, traces are looked for in a directory that has none.
+MAX_DEPTH, MAX_UNRELATED = 4, 20_000
+
 Entry = Path | os.DirEntry[str]
 
 
 def list_inputs(paths: list[Path]) -> list[Path]:
-    """Each named file, and what lies directly in each named directory, less our own results."""
+    """Each named file, and what lies in each named directory, less our own results.
+
+    A directory's folders count only if it holds no trace itself, as with a folder for each rank.
+    """
     return [Path(entry) for entry in _entries(paths)]
 
 
@@ -40,7 +48,12 @@ def _entries(paths: list[Path]) -> list[Entry]:
             if not path.is_dir() or path.suffix == ".spool":
                 found[real] = path
                 continue
-            for entry in filter(_may_be_input, os.scandir(path)):
+            files, folders = _contents(path)
+            if folders and not _traces_among(files, only_first=True):
+                nested = _nested_traces(path, folders)
+                found |= {os.path.realpath(it): it for it in nested}
+                files = [] if nested else files
+            for entry in files:
                 found[os.path.realpath(entry) if entry.is_symlink() else f"{real}/{entry.name}"] = (
                     entry
                 )
@@ -49,10 +62,43 @@ def _entries(paths: list[Path]) -> list[Entry]:
     return list(found.values())
 
 
-def _may_be_input(entry: os.DirEntry[str]) -> bool:
-    if entry.name.startswith(".") or entry.name in (MERGED_NAME, PAGE_NAME):
-        return False
-    return entry.name.endswith(".spool") or not _is_dir(entry)
+def _contents(folder: Entry) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
+    """Its files and spools, and its folders."""
+    files, folders = [], []
+    for entry in os.scandir(folder):
+        if not entry.name.startswith(".") and entry.name not in (MERGED_NAME, PAGE_NAME):
+            is_folder = not entry.name.endswith(".spool") and _is_dir(entry)
+            (folders if is_folder else files).append(entry)
+    return files, folders
+
+
+def _nested_traces(root: Path, folders: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
+    traces, unrelated = [], 0
+    for _ in range(MAX_DEPTH):
+        deeper = []
+        for folder in folders:
+            with suppress(PermissionError):
+                files, inner = _contents(folder)
+                if found := _traces_among(files):
+                    traces += found
+                else:
+                    deeper += inner
+                    unrelated += len(files) + len(inner)
+            if unrelated > MAX_UNRELATED:
+                raise MpitraceError(
+                    f"{root} holds no trace itself, and over {MAX_UNRELATED:,} other files in its "
+                    "folders; name the folders that hold the traces"
+                )
+        folders = deeper
+    return traces
+
+
+def _traces_among(
+    files: list[os.DirEntry[str]], only_first: bool = False
+) -> list[os.DirEntry[str]]:
+    from mpitrace.readers.formats import may_be_trace  # Most directories have no folders.
+
+    return list(islice((it for it in files if may_be_trace(Path(it))), 1 if only_first else None))
 
 
 def _is_dir(entry: Entry) -> bool:

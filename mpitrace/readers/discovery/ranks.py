@@ -1,6 +1,7 @@
 """Gives each imported process a rank: the user's, else its file's own, else by its file's name."""
 
 import itertools
+import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,12 +16,31 @@ RankOf = Mapping[Path, int]
 OVERRIDE = "to choose, add --rank-of FILE=N"
 
 
+class FileNames:
+    """Each file's path below the folder that all share, so `rank0/trace.json` or just its name."""
+
+    def __init__(self, recordings: list[Recording]) -> None:
+        folders = {it.path.parent for it in recordings}
+        self._root = os.path.commonpath([os.path.abspath(it) for it in folders])
+
+    def __call__(self, recording: Recording) -> str:
+        return os.path.relpath(recording.path, self._root)
+
+    def rank(self, recording: Recording) -> int | None:
+        for word in ("rank", "worker|process|proc"):
+            if found := re.search(rf"(?:{word})[-_. =\[]?(\d{{1,7}})(?!\d)", self(recording), re.I):
+                return int(found[1])
+        return None
+
+
 def take_chosen(recordings: list[Recording], rank_of: RankOf) -> list[Recording]:
     """Sets the ranks that the user chose, and returns those processes. A file may hold several."""
     chosen = []
     for file, first in rank_of.items():
         named = [it for it in recordings if it.path.resolve() == file.resolve()]
-        named = named or [it for it in recordings if it.path.name == str(file)]
+        named = named or [
+            it for it in recordings if it.path.parts[-len(file.parts) :] == file.parts
+        ]
         if len({it.path for it in named}) != 1:
             fault = "several of the traces have" if named else "none of the traces has"
             raise MpitraceError(f"cannot set the rank of {file}: {fault} that name")
@@ -34,13 +54,15 @@ def take_chosen(recordings: list[Recording], rank_of: RankOf) -> list[Recording]
     return chosen
 
 
-def settle_conflicts(recordings: list[Recording], taken: set[int | None]) -> list[Notice]:
+def settle_conflicts(
+    recordings: list[Recording], taken: set[int | None], names: FileNames
+) -> list[Notice]:
     """Among imported files that state their rank, against each other and against their names."""
     stating = [it for it in _main(recordings) if not it.process.token]
-    named = [_named_rank(it.path) for it in stating]
+    named = [names.rank(it) for it in stating]
     if repeats := _simultaneous_repeats(stating):
         first, second = repeats[0]
-        said = f"{first.path.name} and {second.path.name} both state rank {first.process.rank}"
+        said = f"{names(first)} and {names(second)} both state rank {first.process.rank}"
         if None not in named and len(set(named)) == len(named):
             for recording, rank in zip(stating, named, strict=True):
                 recording.process.rank = rank
@@ -50,22 +72,22 @@ def settle_conflicts(recordings: list[Recording], taken: set[int | None]) -> lis
             later.process.rank = next(free)
         chosen = f"the second is shown as rank {second.process.rank}"
         return [Notice("note", f"{said}; {chosen}; {OVERRIDE}")]
-    shared = {path for path, group in _by_file(stating).items() if len(group) > 1}
+    shared = {path for path, group in by_file(stating).items() if len(group) > 1}
     for recording, rank in zip(stating, named, strict=True):
         if rank not in (None, recording.process.rank) and recording.path not in shared:
-            said = f"{recording.path.name} states rank {recording.process.rank}"
+            said = f"{names(recording)} states rank {recording.process.rank}"
             return [
                 Notice("note", f"{said}, which was taken over the {rank} in its name; {OVERRIDE}")
             ]
     return []
 
 
-def give_ranks(recordings: list[Recording]) -> list[Notice]:
+def give_ranks(recordings: list[Recording], names: FileNames) -> list[Notice]:
     """To the processes of one run that have none. A rank's further files become its children."""
     notices = []
     unranked = [it for it in _main(recordings) if it.process.rank is None]
     taken = {it.process.rank for it in recordings} - {None}
-    ranks, how = [_named_rank(it.path) for it in unranked], "taken from the file names"
+    ranks, how = [names.rank(it) for it in unranked], "taken from the file names"
     if None in ranks or not taken.isdisjoint(ranks) or not _one_process_each(unranked, ranks):
         free = (rank for rank in itertools.count() if rank not in taken)
         ranks, how = [*itertools.islice(free, len(unranked))], "given in order of file name and pid"
@@ -73,12 +95,12 @@ def give_ranks(recordings: list[Recording]) -> list[Notice]:
         recording.process.rank = rank
     if unranked and len(_main(recordings)) > 1:
         last = unranked[-1]
-        several = len(_by_file(unranked)[last.path]) > 1 and last.process.pid is not None
-        example = f"pid {last.process.pid} in " * several + f"{last.path.name} is rank {ranks[-1]}"
+        several = len(by_file(unranked)[last.path]) > 1 and last.process.pid is not None
+        example = f"pid {last.process.pid} in " * several + f"{names(last)} is rank {ranks[-1]}"
         text = f"ranks that the files do not state were {how} ({example}); {OVERRIDE}"
         notices.append(Notice("note", text))
 
-    for group in _by_file(recordings).values():
+    for group in by_file(recordings).values():
         for recording in group:
             if recording.process.rank is None:
                 recording.process.rank = group[0].process.rank or 0
@@ -87,7 +109,7 @@ def give_ranks(recordings: list[Recording]) -> list[Notice]:
         first = firsts.setdefault(recording.process.rank, recording)
         if first is not recording:
             recording.process.role = "child"
-            text = f"{recording.path.name} and {first.path.name} are both rank {first.process.rank}"
+            text = f"{names(recording)} and {names(first)} are both rank {first.process.rank}"
             notices.append(Notice("note", text))
     return notices
 
@@ -96,18 +118,11 @@ def _main(recordings: list[Recording]) -> list[Recording]:
     return [recording for recording in recordings if recording.process.role == "rank"]
 
 
-def _by_file(recordings: list[Recording]) -> dict[Path, list[Recording]]:
+def by_file(recordings: list[Recording]) -> dict[Path, list[Recording]]:
     groups = defaultdict(list)
     for recording in recordings:
         groups[recording.path].append(recording)
     return groups
-
-
-def _named_rank(path: Path) -> int | None:
-    for word in ("rank", "worker|process|proc"):
-        if found := re.search(rf"(?:{word})[-_. ]?(\d{{1,7}})(?!\d)", path.name, re.I):
-            return int(found[1])
-    return None
 
 
 def _simultaneous_repeats(recordings: list[Recording]) -> list[tuple[Recording, Recording]]:

@@ -2,11 +2,19 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mpitrace.errors import MpitraceError
 from mpitrace.model.metadata import Notice, Recording, unix_span_ns
-from mpitrace.readers.discovery.ranks import RankOf, give_ranks, settle_conflicts, take_chosen
+from mpitrace.readers.discovery.bystanders import without_fused_copies, without_helpers
+from mpitrace.readers.discovery.ranks import (
+    FileNames,
+    RankOf,
+    give_ranks,
+    settle_conflicts,
+    take_chosen,
+)
 from mpitrace.text.units import counted
 
 #: Ranks that never overlap in time may still be one run: a short program, or clocks that differ.
@@ -18,7 +26,8 @@ class FoundRun:
     start_ns: int
     end_ns: int
     recordings: list[Recording] = field(default_factory=list)
-    ranks: set[int | None] = field(default_factory=set)
+    #: Or, where files state no ranks, whatever else tells their processes apart.
+    ranks: set[object] = field(default_factory=set)
 
     def absorb(self, other: "FoundRun") -> None:
         self.end_ns = max(self.end_ns, other.end_ns)
@@ -35,21 +44,30 @@ def choose_run(
 ) -> tuple[list[Recording], list[Notice], int]:
     """The run with this number, counting from 1 for the oldest, or the newest; and how many."""
     overridden = set(map(id, take_chosen(recordings, rank_of)))
-    stating = [it for it in recordings if it.process.rank is not None and id(it) not in overridden]
-    notices = settle_conflicts(stating, {it.process.rank for it in recordings})
-    runs = _runs(stating)
+    names = FileNames(recordings)
+    recordings, notices = without_fused_copies(recordings)
+    recordings, about_helpers = without_helpers(recordings, overridden, names)
+    free = [it for it in recordings if id(it) not in overridden]
+    stating = [it for it in free if it.process.rank is not None]
+    notices += about_helpers
+    notices += settle_conflicts(stating, {it.process.rank for it in recordings}, names)
+    runs = _runs(stating, lambda it: it.process.rank) or _runs_without_ranks(free, names)
     runs = runs or [FoundRun(0, 0)]
     if number is not None and not 1 <= number <= len(runs):
         raise MpitraceError(f"there is no run {number}, only {counted(len(runs), 'run')}")
     number = number or len(runs)
     chosen = runs[number - 1]
-    other_files = {it.path for it in stating} - {it.path for it in chosen.recordings}
-    members = chosen.recordings + [
+    own = set(map(id, chosen.recordings))
+    other_files = {it.path for run in runs for it in run.recordings}
+    other_files -= {it.path for it in chosen.recordings}
+    members = [
         it
         for it in recordings
-        if id(it) in overridden or (it.process.rank is None and it.path not in other_files)
+        if id(it) in own
+        or id(it) in overridden
+        or (it.process.rank is None and it.path not in other_files)
     ]
-    notices += give_ranks(members)
+    notices += give_ranks(members, names)
     if any(run is not chosen and _may_be_mixed(run, chosen) for run in runs):
         text = (
             "another job of the same size wrote here at the same time, and the launcher named "
@@ -85,12 +103,46 @@ def _start_undated_with_the_rest(recordings: list[Recording]) -> None:
         process.wall_offset_ns = min(dated) - process.start_ns
 
 
-def _runs(recordings: list[Recording]) -> list[FoundRun]:
+def _runs_without_ranks(recordings: list[Recording], names: FileNames) -> list[FoundRun]:
+    """A process that turns up again later is in another profiler cycle, which counts as a run."""
+    dated = [it for it in recordings if it.process.pid and it.process.role == "rank"]
+    identities, ends = {}, defaultdict(list)
+    for recording in sorted(dated, key=lambda it: unix_span_ns(it.process)):
+        process, named = recording.process, names.rank(recording)
+        key = (process.host, process.pid, recording.path.parent) if named is None else named
+        start, end = unix_span_ns(process)
+        # Processes in containers can have one pid at the same time.
+        twin = next((at for at, ns in enumerate(ends[key]) if ns < start), len(ends[key]))
+        ends[key][twin : twin + 1] = [end]
+        identities[id(recording)] = key, twin
+    runs = _runs(dated, lambda it: identities[id(it)])
+    return [part for run in runs for part in _apart_in_time(run, names)]
+
+
+def _apart_in_time(run: FoundRun, names: FileNames) -> list[FoundRun]:
+    """A program that was run again has a new pid, so only the time tells. Names may know better."""
+    if any(names.rank(it) is not None for it in run.recordings):
+        return [run]
+    parts: list[FoundRun] = []
+    for recording in sorted(run.recordings, key=lambda it: unix_span_ns(it.process)):
+        part = FoundRun(*unix_span_ns(recording.process), [recording], {id(recording)})
+        if parts and (
+            part.start_ns - parts[-1].end_ns < SAME_RUN_GAP_NS
+            or recording.path == parts[-1].recordings[-1].path
+            or recording.path.parent != parts[-1].recordings[-1].path.parent
+        ):
+            parts[-1].absorb(part)
+        else:
+            parts.append(part)
+    return parts
+
+
+def _runs(recordings: list[Recording], rank_of: Callable[[Recording], object]) -> list[FoundRun]:
     by_job: dict[tuple[str | None, int | None], list[FoundRun]] = defaultdict(list)
     for recording in recordings:
         process = recording.process
         start, end = unix_span_ns(process)
-        ranks = {process.rank} if process.role == "rank" else set()
+        ranks = {rank_of(recording)} if process.role == "rank" else set()
         by_job[process.job, process.world_size].append(FoundRun(start, end, [recording], ranks))
     runs = []
     for (job, world_size), parts in by_job.items():
@@ -128,7 +180,7 @@ def _join_neighbours(parts: list[FoundRun], named: bool, world_size: int | None)
 
 def _series(parts: list[FoundRun]) -> list[list[FoundRun]]:
     series: list[list[FoundRun]] = []
-    seen: set[int | None] = set()
+    seen: set[object] = set()
     for part in parts:
         if not series or not seen.isdisjoint(part.ranks):
             series.append([])

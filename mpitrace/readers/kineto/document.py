@@ -1,107 +1,135 @@
-"""The keys of a Kineto trace that we use, and how its JSON is parsed a part at a time."""
+"""Parses a trace's JSON a part at a time, and keeps what can be read of one that is faulty."""
 
 import re
 from collections.abc import Iterator
-from decimal import Decimal
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import TextIO
 
 import msgspec
-from msgspec import Meta, Struct, field
 
 from mpitrace.errors import MpitraceError
-from mpitrace.model.metadata import Rank, Size
-from mpitrace.readers.building.builder import LATEST_NS
+from mpitrace.readers.kineto import mending
+from mpitrace.readers.kineto.schema import Document, Event
 
 #: The file is parsed in parts of about this many characters, each cut between two events.
 PART_CHARACTERS = 1 << 20
 MAX_EVENT_CHARACTERS = 64 << 20
 
-
-class Arguments(Struct, gc=False, omit_defaults=True):
-    """Any type is accepted, since events that we pass over use these keys in their own ways."""
-
-    device: Any = None
-    context: Any = None
-    stream: Any = None
-    correlation: Any = None
-    bytes: Any = None
-    grid: Any = None
-    block: Any = None
-    registers: Any = field(default=None, name="registers per thread")
-    shared: Any = field(default=None, name="shared memory")
-    occupancy: Any = field(default=None, name="est. achieved occupancy %")
-    collective: Any = field(default=None, name="Collective name")
-    elements: Any = field(default=None, name="In msg nelems")
-    dtype: Any = None
-    group: Any = field(default=None, name="Process Group Name")
-    group_ranks: Any = field(default=None, name="Process Group Ranks")
-    sequence: Any = field(default=None, name="Seq")
-    #: Of a peer copy, which has no `context`.
-    from_device: Any = field(default=None, name="fromDevice")
-    to_device: Any = field(default=None, name="toDevice")
-    in_context: Any = field(default=None, name="inContext")
-    #: Of a wait for an event.
-    wait_on_stream: Any = None
-    record_correlation: Any = field(default=None, name="wait_on_cuda_event_record_corr_id")
+#: Put before the rest of a file, so that it is a document again.
+_REOPENED = '{"traceEvents":['
+_EVENTS_BEGIN = re.compile(r'"traceEvents"\s*:\s*\[')
+_decode = msgspec.json.Decoder(Document).decode
+_decode_event = msgspec.json.Decoder(Event).decode
 
 
-class Event(Struct, gc=False):
-    ph: str = ""
-    cat: str | None = None
-    name: str | int | None = None
-    pid: int | str | None = None
-    tid: int | str | None = None
-    #: Microseconds, with more digits than a float holds.
-    ts: int | Decimal | None = None
-    dur: int | Decimal | None = None
-    args: Arguments | None = None
+@dataclass
+class Faults:
+    """What was wrong with a file. Places count characters from its start."""
+
+    mended: int = 0
+    lost: int = 0
+    first_lost_at: int | None = None
+    cut_short: bool = False
+
+    def lose(self, events: int, place: int) -> None:
+        self.lost += events
+        if events and self.first_lost_at is None:
+            self.first_lost_at = place
 
 
-class Device(Struct):
-    id: int | None = None
-    name: str | None = None
+class Parser:
+    """Gives the file as a series of smaller documents, so that memory does not grow with it."""
 
+    def __init__(self, path: Path, text: TextIO) -> None:
+        self.faults = Faults()
+        self._path, self._text = path, text
+        self._unparsed = text.read(PART_CHARACTERS)
+        #: Where in the file the unparsed text would begin.
+        self._place = 0
+        if opening := re.match(r"\s*\[", self._unparsed):  # Chrome's other form: only the events.
+            self._drop(opening.end())
+        self._is_list = bool(opening)
 
-class Distributed(Struct):
-    rank: Rank | None = None
-    world_size: Size | None = None
+    def parts(self) -> Iterator[Document]:
+        try:
+            while more := self._text.read(max(PART_CHARACTERS, len(self._unparsed))):
+                if len(self._unparsed) > MAX_EVENT_CHARACTERS:
+                    limit = f"{MAX_EVENT_CHARACTERS:,} characters"
+                    raise MpitraceError(f"{self._path} is damaged, or has an event of over {limit}")
+                yield from self._sound_part() or self._faulty_part(is_last=False)
+                self._unparsed += more
+            self._unparsed += "}" * self._is_list
+            try:
+                yield _decode(self._unparsed)
+            except mending.NOT_JSON:
+                yield from self._faulty_part(is_last=True)
+        except msgspec.ValidationError as error:
+            raise MpitraceError(f"{self._path} is not a valid Kineto trace ({error})") from error
 
+    def place_in_words(self, place: int) -> str:
+        """Reads the file again, since counting lines would slow the reading of sound ones."""
+        self._text.seek(0)
+        line, column = 1, 1
+        while place > 0 and (text := self._text.read(min(place, 1 << 20))):
+            place -= len(text)
+            line += text.count("\n")
+            column = len(text) - text.rfind("\n") if "\n" in text else column + len(text)
+        return f"line {line:,}, column {column:,}"
 
-class Document(Struct, rename="camel"):
-    trace_events: list[Event] = []
-    distributed_info: Distributed | None = None
-    device_properties: list[Device] = []
-    compute_properties: list[Device] = []
-    base_time_nanoseconds: Annotated[int, Meta(ge=0, lt=LATEST_NS)] = 0
-    host_name: str | None = field(default=None, name="host_name")
+    def _drop(self, characters: int) -> None:
+        self._place += characters - len(_REOPENED)
+        self._unparsed = _REOPENED + self._unparsed[characters:]
 
+    def _sound_part(self) -> list[Document]:
+        for cut in _likely_cuts(self._unparsed):
+            try:
+                part = _decode(self._unparsed[: cut.start() + 1] + "]}")
+            except mending.NOT_JSON:
+                continue  # The cut fell inside an event or a string, or a value is faulty.
+            self._drop(cut.end() - 1)
+            return [part]
+        return []
 
-def parts(path: Path, text: TextIO) -> Iterator[Document]:
-    """Parses the file as a series of smaller documents, so that memory does not grow with it."""
-    decode = msgspec.json.Decoder(Document).decode
-    unparsed = text.read(PART_CHARACTERS)
-    try:
-        while more := text.read(max(PART_CHARACTERS, len(unparsed))):
-            if len(unparsed) > MAX_EVENT_CHARACTERS:
-                limit = f"{MAX_EVENT_CHARACTERS:,} characters"
-                raise MpitraceError(f"{path} is damaged, or has an event of over {limit}")
-            for cut in _likely_cuts(unparsed):
-                try:
-                    part = decode(unparsed[: cut.start() + 1] + "]}")
-                except msgspec.ValidationError:
-                    raise
-                except msgspec.DecodeError:
-                    continue  # The cut fell inside an event or a string.
-                yield part
-                unparsed = '{"traceEvents":[{' + unparsed[cut.end() :]
-                break
-            unparsed += more
-        yield decode(unparsed)
-    except msgspec.ValidationError as error:
-        raise MpitraceError(f"{path} is not a valid Kineto trace ({error})") from error
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise MpitraceError(f"{path} is damaged or cut short ({error})") from error
+    def _faulty_part(self, is_last: bool) -> Iterator[Document]:
+        """One event at a time. What may go on in the next part is left for that."""
+        text, faults = self._unparsed, self.faults
+        if not (begin := _EVENTS_BEGIN.search(text)):
+            faults.cut_short = is_last
+            return
+        yield self._other_keys(text[: begin.start()].rstrip().removesuffix(",") + "}")
+        spans, end = mending.event_spans(text, begin.end())
+        rest = begin.end()
+        if spans and not is_last:
+            rest = spans.pop()[0]
+        yield Document(trace_events=[it for span in spans if (it := self._event(*span))])
+        if not is_last:
+            self._drop(rest)
+        elif end is None:
+            faults.cut_short = not self._is_list  # A list need not be closed.
+        else:
+            after = text[end:].strip().removeprefix(",")
+            faults.cut_short = not after.endswith("}")
+            yield self._other_keys("{" + after)
+
+    def _event(self, start: int, stop: int) -> Event | None:
+        text = self._unparsed[start:stop]
+        try:
+            return _decode_event(text)
+        except mending.NOT_JSON:
+            event = mending.mended_event(text)
+        if event:
+            self.faults.mended += 1
+        else:
+            self.faults.lose(max(len(mending.PHASE.findall(text)), 1), self._place + start)
+        return event
+
+    def _other_keys(self, text: str) -> Document:
+        try:
+            return _decode(text)
+        except mending.NOT_JSON:
+            self.faults.mended += 1
+            return mending.mended_keys(text)
 
 
 def _likely_cuts(text: str) -> list[re.Match[str]]:
