@@ -109,4 +109,4 @@ def test_damage_to_one_event_loses_no_other_and_none_silently(any_part_size, tmp
         lines[n + 2] = line[:at] + chance.choice(junk) + line[at + chance.randint(0, 3) :]
     trace = load(tmp_path, {"t.json": "".join(lines)})
     assert {f"op{n}" for n in range(0, 600, 2)} <= set(trace.ranges["name"])
-    assert len(trace.ranges) + trace.summary("rank")[0]["lost"] == 600
+    assert len(trace.ranges) + sum(it["lost"] for it in trace.summary("rank")) == 600

@@ -64,7 +64,8 @@ def _entries(paths: list[Path]) -> list[Entry]:
 
 def _contents(folder: Entry) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
     """Its files and spools, and its folders."""
-    files, folders = [], []
+    files: list[os.DirEntry[str]] = []
+    folders: list[os.DirEntry[str]] = []
     for entry in os.scandir(folder):
         if not entry.name.startswith(".") and entry.name not in (MERGED_NAME, PAGE_NAME):
             is_folder = not entry.name.endswith(".spool") and _is_dir(entry)

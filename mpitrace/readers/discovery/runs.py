@@ -106,7 +106,8 @@ def _start_undated_with_the_rest(recordings: list[Recording]) -> None:
 def _runs_without_ranks(recordings: list[Recording], names: FileNames) -> list[FoundRun]:
     """A process that turns up again later is in another profiler cycle, which counts as a run."""
     dated = [it for it in recordings if it.process.pid and it.process.role == "rank"]
-    identities, ends = {}, defaultdict(list)
+    identities = {}
+    ends: dict[object, list[int]] = defaultdict(list)
     for recording in sorted(dated, key=lambda it: unix_span_ns(it.process)):
         process, named = recording.process, names.rank(recording)
         key = (process.host, process.pid, recording.path.parent) if named is None else named

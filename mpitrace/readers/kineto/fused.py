@@ -36,7 +36,8 @@ class Splitter:
             self._states_ranks = all(_rank(it) is not None for cat in used for it in spans[cat])
         on_host = [category for category, kind in used.items() if kind in (Kind.API, Kind.RANGE)]
         for pid in dict.fromkeys([event.pid for category in on_host for event in spans[category]]):
-            self._host_pids.setdefault(pid, Owner(number=len(self._host_pids)))
+            if pid is not None:
+                self._host_pids.setdefault(pid, Owner(number=len(self._host_pids)))
         first = next((spans[category][0] for category in used), None)
         if self._states_ranks or len(self._host_pids) > 1 or (first and _label(first)):
             return self._by_owner([event for event in events if event.ph == "X"], on_host)
@@ -51,7 +52,7 @@ class Splitter:
         elif any(map(_label, events)):
             owners = [Owner(label=it) if it else None for it in map(_label, events)]
         else:
-            owners = [self._host_pids[it.pid] if it.cat in on_host else None for it in events]
+            owners = [self._host_pids.get(it.pid) if it.cat in on_host else None for it in events]
             _follow_launches(events, owners)
         groups: dict[Owner, Spans] = defaultdict(lambda: defaultdict(list))
         latest = self._latest or next(filter(None, owners), Owner())

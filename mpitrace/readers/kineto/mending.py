@@ -42,7 +42,8 @@ def event_spans(text: str, start: int) -> tuple[list[tuple[int, int]], int | Non
     """Where each event begins and ends; and where their list ends, if it does."""
     if closed := re.compile(r"\s*\]").match(text, start):
         return [], closed.end()
-    spans, last_phase = [], text.rfind('"ph"')
+    spans: list[tuple[int, int]] = []
+    last_phase = text.rfind('"ph"')
     for first, stop in _stretches(text, start):
         depth, counted = 0, first
         for end in _EVENTS_END.finditer(text, first, stop):
@@ -92,7 +93,7 @@ def mended_event(text: str) -> Event | None:
         return None
     event.name = name
     is_used = event.ph == "X" and (event.cat is None or kind_of(event.cat))
-    if not event.ph or (is_used and None in (event.cat, name, event.ts, event.dur)):
+    if not event.ph or (is_used and None in (event.cat, name, event.tid, event.ts, event.dur)):
         return None
     return event
 
