@@ -19,7 +19,7 @@ from typing import Any
 import mpitrace
 from benchmarks.recorder import emptied, report
 from tests.launch.mpi import applications
-from tests.running import BIN, MPITRACE, OPEN_MPI, require, succeeded
+from tests.running import BIN, MPITRACE, OPEN_MPI, require, run, succeeded
 
 SOLVER = [sys.executable, Path(__file__).with_name("sampling_solver.py")]
 #: For a part: its scratch directory, and how many pairs of runs it makes.
@@ -38,7 +38,7 @@ def slowdown(name: str, program: list[Any], scratch: Path, pairs: int) -> None:
     """Two ranks on two cores, so that the samplers have none of their own."""
 
     def loop_s(traced: bool) -> float:
-        wrapper = [MPITRACE, "-o", emptied(scratch / "out")] * traced
+        wrapper = [MPITRACE, "-o", emptied(scratch / "out")] if traced else []
         done = succeeded(OPEN_MPI.run(2, *wrapper, *program))
         return float(re.findall(r"Loop time of (\S+)", done.stdout)[0])
 
@@ -56,11 +56,11 @@ def slowdown(name: str, program: list[Any], scratch: Path, pairs: int) -> None:
 
 
 def lammps(scratch: Path, pairs: int) -> None:
-    slowdown("LAMMPS", applications.lammps(scratch, cells=10, steps=600), scratch, pairs)
+    slowdown("LAMMPS", applications.lammps(scratch, cells=10, steps=1400), scratch, pairs)
 
 
 def solver(scratch: Path, pairs: int) -> None:
-    slowdown("the Python solver", [*SOLVER, 400], scratch, pairs)
+    slowdown("the Python solver", [*SOLVER, 80], scratch, pairs)
 
 
 def compare(peer: str, theirs: Counter[str], out: Path) -> None:
@@ -78,7 +78,7 @@ def perf(scratch: Path, _: int) -> None:
     program = applications.lammps(scratch, cells=12, steps=1500)
     record = [tool, "record", "-q", "-e", "task-clock:u", "-F", "997", "-o", data]
     succeeded(OPEN_MPI.run(1, *record, MPITRACE, "-o", scratch / "out", *program))
-    script = succeeded(OPEN_MPI.run(1, tool, "script", "-i", data, "-F", "ip,sym")).stdout
+    script = succeeded(run(tool, "script", "-i", data, "-F", "ip,sym")).stdout
     compare("perf", Counter(re.findall(r"LAMMPS_NS::[\w:]+", script)), scratch / "out")
 
 
@@ -103,7 +103,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--pairs", type=int, default=30, help="of traced and untraced runs")
+    parser.add_argument("--pairs", type=int, default=20, help="of traced and untraced runs")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
