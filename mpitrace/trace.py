@@ -133,13 +133,45 @@ class Trace:
             raise MpitraceError(f"there is no view {by!r}; choose from {', '.join(VIEWS)}")
         return self._table(by) if sort is None else sorted_rows(VIEWS[by], self._table(by), sort)
 
+    def verdict(self) -> Row:
+        """What bounds the run: the largest `category` of the budget, its `share`, and a `text`."""
+        return self._table("verdict")[0]
+
+    def budget(self) -> list[Row]:
+        """The critical path's `total_ns` and `share` by `category`; they add up to the run."""
+        return self._table("budget")
+
     def findings(self) -> list[Row]:
-        """Why the run is slow, costliest first: `kind`, `ranks`, `cost_ns`, `text`, `advice`."""
+        """Why the run is slow, by falling `gain_ns`: `kind`, `ranks`, `site`, `text`, `advice`."""
         return self._table("findings")
 
     def minor_findings(self) -> list[Row]:
-        """The patterns of copies that were seen, but cost under 5% of the run."""
+        """The causes that were seen, but whose fix would gain under 5% of the run."""
         return self._table("minor_findings")
+
+    def steps(self) -> Row:
+        """Their `count`, `median_ns`, warm-up and outliers; `summary("step")` has each."""
+        return self._table("steps")[0]
+
+    def predict(
+        self,
+        *,
+        faster: Mapping[str, float] | None = None,
+        balance: bool = False,
+        ideal_network: bool = False,
+    ) -> Row:
+        """Replays the run with these changes: its `measured_ns` and its `predicted_ns`.
+
+        `faster={"gemm": 2, "log@0": math.inf}` halves one kernel, range, function, call or copy
+        direction, and removes another on rank 0. A selection limits where the changes apply.
+        """
+        from mpitrace.analysis.pipeline import predict
+        from mpitrace.analysis.tables.wait_tables import split_communication
+
+        row = self._with_workers(partial(predict, faster or {}, balance, ideal_network))
+        if ideal_network and not faster and not balance:
+            row |= split_communication(self.efficiency(), row["gain_ns"])
+        return row
 
     def efficiency(self) -> Row:
         """POP's `parallel` efficiency: `load_balance` times `communication` efficiency."""
@@ -156,7 +188,7 @@ class Trace:
         """
         from mpitrace.viz.report import DEFAULT_MAX_BYTES, Timeline
 
-        self._analyse_if_outdated(*VIEWS)
+        self._analyse_if_outdated(*VIEWS, "verdict")
         return Timeline(
             self._ranks_and_window,
             redact=redact,

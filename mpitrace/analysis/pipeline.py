@@ -1,49 +1,44 @@
 """Runs every analysis over a trace, or over a selection from it, a slice of time at a time.
 
-Three passes go over the slices. The first finds their waits. The second follows those back from
-the run's end, to learn where the critical path enters each slice. The third measures.
+Four passes go over the slices. The first finds their waits. The second follows those back from the
+run's end, to learn where the critical path enters each slice. The third measures. If that suggests
+causes of slowness, the fourth replays the run without each. passes.py has the work on one slice.
 """
 
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import h5py
-import numpy as np
 
-from mpitrace.analysis.findings import findings_tables, measure_findings
-from mpitrace.analysis.findings.marks import Marking
-from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.aggregates import Aggregates, Partials
-from mpitrace.analysis.slices.edges import Edges, Slice
-from mpitrace.analysis.slices.results import SELECTED, Results, measure_lengths
+from mpitrace.analysis import passes
+from mpitrace.analysis.budget.path import budget_rows, path_rows
+from mpitrace.analysis.findings.examining import question_of
+from mpitrace.analysis.findings.ledger import Ledger
+from mpitrace.analysis.findings.report import find_causes, findings_tables
+from mpitrace.analysis.passes import Replayed, SliceTask
+from mpitrace.analysis.replay.walk import Replay
+from mpitrace.analysis.replay.what_if import WhatIf, faster_of, prediction_row
+from mpitrace.analysis.slices.aggregates import Aggregates
+from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.run_index import RunIndex
-from mpitrace.analysis.slices.selecting import (
-    CARRIED,
-    check_stage,
-    measure_range_names,
-    select,
-)
+from mpitrace.analysis.slices.selecting import CARRIED, check_stage
 from mpitrace.analysis.slices.slicing import Sliced, slice_trace
-from mpitrace.analysis.slices.survey import Survey, measure_survey, survey_of
-from mpitrace.analysis.storing import AnalysisWriter, WaitPartitioner
+from mpitrace.analysis.slices.survey import Survey, survey_of
+from mpitrace.analysis.steps.bounds import StepCollector, Steps
+from mpitrace.analysis.steps.marker import find_marker
+from mpitrace.analysis.steps.table import step_tables
+from mpitrace.analysis.storing import AnalysisWriter
 from mpitrace.analysis.tables import functions, gpu_use, ranges, sites, summary, wait_tables
-from mpitrace.analysis.tables.sharing import GpuSharing
-from mpitrace.analysis.waits.critical_path import Walk, segments_of
-from mpitrace.analysis.waits.detection import find_waits, settled
-from mpitrace.columns import intervals
-from mpitrace.columns.frames import Frame
+from mpitrace.analysis.tables.verdict import verdict_rows
+from mpitrace.analysis.waits.edges import FOUND_WAIT
 from mpitrace.errors import MpitraceError
-from mpitrace.model.events import WAIT
-from mpitrace.model.layout import ABSENT
 from mpitrace.model.metadata import Row
-from mpitrace.parallel import batches as batches
 from mpitrace.parallel.progress import Step
-from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
 from mpitrace.parallel.workers import Workers
 from mpitrace.selection.selection import Selection
 from mpitrace.store import hdf5
@@ -68,109 +63,129 @@ TABLES: dict[str, Callable[[Results], list[Row]]] = {
     "sharing": gpu_use.sharing_rows,
     "breakdown": gpu_use.breakdown_rows,
     "wait": wait_tables.wait_rows,
-    "path": wait_tables.path_rows,
+    "path": path_rows,
     "efficiency": wait_tables.efficiency_rows,
+    "budget": budget_rows,
+    "verdict": verdict_rows,
 }
 
 
-class _SliceTask(NamedTuple):
-    time_slice: Slice
-    waits: SpilledRows
-    #: The selected events that last into it.
-    carried: SpilledRows
-    #: Where the critical path is at the slice's end.
-    last_track: int = ABSENT
+class _SlicedRun(NamedTuple):
+    merged: MergedFile
+    run_index: RunIndex
+    sliced: Sliced
+    steps: StepCollector | None
 
 
 def analyse(selection: Selection, workers: Workers) -> Tables:
-    run_index = RunIndex(selection)
-    sliced = slice_trace(selection.merged, run_index, workers)
-    return _analyse_slices(selection.merged, run_index, sliced, workers, None)
+    return _analyse(_slice(selection, workers), workers, None)
 
 
 def store_analysis(path: Path, workers: Workers) -> None:
     """Adds the whole run's tables, waits and critical path to a new merged file."""
-    merged = open_merged(path)
-    run_index = RunIndex(Selection(merged))
-    sliced = slice_trace(merged, run_index, workers)
-    merged.close()  # HDF5 cannot extend a file that is open. Its documents stay known.
+    run = _slice(Selection(open_merged(path)), workers)
+    run.merged.close()  # HDF5 cannot extend a file that is open. Its documents stay known.
     with hdf5.extend(path) as file:
-        _analyse_slices(merged, run_index, sliced, workers, file)
+        _analyse(run, workers, file)
 
 
 def analyse_again(merged: MergedFile, workers: Workers) -> None:
     """For a file from an earlier release, which stays as it is: it may be a run's only copy."""
-    run_index = RunIndex(Selection(merged))
-    sliced = slice_trace(merged, run_index, workers)
-    directory = tempfile.mkdtemp(prefix="mpitrace-")
+    run, directory = _slice(Selection(merged), workers), tempfile.mkdtemp(prefix="mpitrace-")
     weakref.finalize(merged, shutil.rmtree, directory, ignore_errors=True)
     with hdf5.create(path := Path(directory, "analysis.h5"), "mpitrace merged") as file:
-        _analyse_slices(merged, run_index, sliced, workers, file)
+        _analyse(run, workers, file)
     merged.use_analysis(path)
 
 
-def _analyse_slices(
-    merged: MergedFile,
-    run_index: RunIndex,
-    sliced: Sliced,
+def predict(
+    faster: Mapping[str, float],
+    balance: bool,
+    ideal_network: bool,
+    selection: Selection,
     workers: Workers,
-    file: h5py.File | None,
-) -> Tables:
-    writer = None if file is None else AnalysisWriter(file, run_index, sliced, workers)
-    survey, tasks = _find_all_waits(merged, run_index, sliced, workers)
-    tasks = _follow_critical_path(run_index, tasks, survey.last_track, workers, writer)
-    results = Results(merged, run_index, _measure_all(run_index, survey, tasks, workers, writer))
+) -> Row:
+    """How long the whole run would take with these changes to the selected part of it."""
+    run_index = RunIndex(selection)
+    if not run_index.timed:
+        raise MpitraceError("this trace has no start times, so it cannot be replayed")
+    what_ifs = [WhatIf(faster_of(run_index, faster), balance, ideal_network)]
+    run = _SlicedRun(
+        selection.merged, run_index, slice_trace(selection.merged, run_index, workers), None
+    )
+    survey, tasks = _find_waits(run, workers)
+    tasks, aggregates = _follow_critical_path(run_index, tasks, survey, workers, None), Aggregates()
+    shared = run_index, survey, what_ifs
+    (gain_ns,) = _replay(passes.predict_slice, shared, tasks, aggregates, workers)
+    return prediction_row(Results(selection.merged, run_index, aggregates), what_ifs[0], gain_ns)
+
+
+def _slice(selection: Selection, workers: Workers) -> _SlicedRun:
+    merged, run_index = selection.merged, RunIndex(selection)
+    sliced = slice_trace(merged, run_index, workers)
+    marker = find_marker(merged, run_index)
+    return _SlicedRun(merged, run_index, sliced, marker and StepCollector(marker, run_index.names))
+
+
+def _analyse(run: _SlicedRun, workers: Workers, file: h5py.File | None) -> Tables:
+    run_index = run.run_index
+    writer = None if file is None else AnalysisWriter(file, run_index, run.sliced, workers)
+    survey, tasks = _find_waits(run, workers)
+    tasks = _follow_critical_path(run_index, tasks, survey, workers, writer)
+    steps = run.steps.steps() if run.steps else None
+    results = Results(
+        run.merged, run_index, _measure(run_index, survey, steps, tasks, workers, writer)
+    )
     if run_index.stage is not None and not results.selected_ns:
         raise MpitraceError(f"the chosen ranks and time hold nothing of {run_index.stage!r}")
     tables = {name: rows_of(results) for name, rows_of in TABLES.items()}
-    tables |= findings_tables(results, survey)
+    tables |= step_tables(results, steps)
+
+    ledger = Ledger(results)
+    causes, gains_ns = find_causes(ledger, survey), []
+    if causes:
+        shared = run_index, survey, list(map(question_of, causes))
+        gains_ns = _replay(passes.examine_slice, shared, tasks, results.aggregates, workers)
+    tables |= findings_tables(ledger, causes, gains_ns)
+    for spilled in (tasks[0].time_slice.events, tasks[0].time_slice.dependencies):
+        spilled.spill.clear()
     if writer:
         writer.finish(tables, workers)
     return tables
 
 
-def _find_all_waits(
-    merged: MergedFile, run_index: RunIndex, sliced: Sliced, workers: Workers
-) -> tuple[Survey, list[_SliceTask]]:
-    slices, aggregates, waits, carried = sliced.slices, Aggregates(), [], []
-    wait_spill, carried_spill = workers.spill(WAIT), workers.spill(CARRIED)
-    shared = run_index, sliced.edges, wait_spill, carried_spill
-    for partials, found, lasting in workers.map(Step.SURVEY, _find_waits, shared, slices):
-        aggregates.add(partials)
-        waits.append(found)
-        carried += lasting
-    slices[0].dependencies.spill.clear()
-    check_stage(run_index, aggregates)
-    by_slice = wait_spill.gather(waits, len(slices)), carried_spill.gather(carried, len(slices))
-    return survey_of(merged, run_index, aggregates), list(map(_SliceTask, slices, *by_slice))
-
-
-def _find_waits(
-    shared: tuple[RunIndex, Edges, SpillFile, SpillFile], time_slice: Slice
-) -> tuple[Partials, Partitioned, list[Partitioned]]:
-    run_index, edges, wait_spill, carried_spill = shared
-    activity = Activity(run_index, time_slice)
-    waits = find_waits(activity, time_slice.dependencies.read())
-    found = edges.partition(wait_spill, waits, waits["start_ns"], waits["end_ns"])
-    if run_index.stage is None:
-        return measure_survey(activity), found, []
-    rows = np.flatnonzero(select(activity).counted & (activity.end >= activity.stop_ns))
-    onwards = np.full(len(rows), activity.stop_ns), activity.end[rows]
-    carried = edges.partition(carried_spill, Frame(row=activity.row[rows]), *onwards)
-    return measure_survey(activity) | measure_range_names(activity), found, [carried]
+def _find_waits(run: _SlicedRun, workers: Workers) -> tuple[Survey, list[SliceTask]]:
+    slices, aggregates, waits, carried = run.sliced.slices, Aggregates(), [], []
+    marker = run.steps.marker if run.steps else None
+    shared = passes.Surveying(
+        run.run_index,
+        run.sliced.boundaries,
+        marker,
+        workers.spill(FOUND_WAIT),
+        workers.spill(CARRIED),
+    )
+    for found in workers.map(Step.SURVEY, passes.survey_slice, shared, slices):
+        aggregates.add(found.partials)
+        waits.append(found.waits)
+        carried += found.carried
+        if run.steps and found.markers:
+            run.steps.add(found.markers)
+    check_stage(run.run_index, aggregates)
+    by_slice = shared.waits.gather(waits, len(slices)), shared.carried.gather(carried, len(slices))
+    return survey_of(run.merged, run.run_index, aggregates), list(map(SliceTask, slices, *by_slice))
 
 
 def _follow_critical_path(
     run_index: RunIndex,
-    tasks: list[_SliceTask],
-    last_track: int,
+    tasks: list[SliceTask],
+    survey: Survey,
     workers: Workers,
     writer: AnalysisWriter | None,
-) -> list[_SliceTask]:
+) -> list[SliceTask]:
     """Goes back from the run's end, to learn on which track the path leaves each slice."""
-    backwards, followed, track = tasks[::-1], [], last_track
-    shared = run_index, workers.spill(WAIT), writer.wait_partitioner if writer else None
-    walks = workers.map(Step.TRACE_PATH, _walk_slice, shared, backwards)
+    backwards, followed, track = tasks[::-1], [], survey.last_track
+    shared = run_index, workers.spill(FOUND_WAIT), writer.wait_partitioner if writer else None
+    walks = workers.map(Step.TRACE_PATH, passes.walk_slice, shared, backwards)
     for task, (waits, to_store, first_tracks) in zip(backwards, walks, strict=True):
         followed.append(task._replace(waits=waits, last_track=track))
         track = first_tracks.get(track, track)
@@ -180,56 +195,33 @@ def _follow_critical_path(
     return followed[::-1]
 
 
-def _walk_slice(
-    shared: tuple[RunIndex, SpillFile, WaitPartitioner | None], task: _SliceTask
-) -> tuple[SpilledRows, Partitioned | None, dict[int, int]]:
-    (run_index, spill, partitioner), time_slice = shared, task.time_slice
-    waits = settled(run_index, task.waits.read())
-    to_store = partitioner.partition(run_index, waits, time_slice) if partitioner else None
-    walk = Walk(run_index, waits, time_slice.start_ns, time_slice.stop_ns)
-    return spill.put(waits), to_store, walk.first_tracks()
-
-
-def _measure_all(
+def _measure(
     run_index: RunIndex,
     survey: Survey,
-    tasks: list[_SliceTask],
+    steps: Steps | None,
+    tasks: list[SliceTask],
     workers: Workers,
     writer: AnalysisWriter | None,
 ) -> Aggregates:
-    aggregates = Aggregates()
-    for partials, path in workers.map(Step.ANALYSE, _measure_slice, (run_index, survey), tasks):
+    aggregates, shared = Aggregates(), (run_index, survey, steps)
+    for partials, path in workers.map(Step.ANALYSE, passes.measure_slice, shared, tasks):
         aggregates.add(partials)
         if writer:
             writer.add_path(path)
-    tasks[0].time_slice.events.spill.clear()
     return aggregates
 
 
-def _measure_slice(shared: tuple[RunIndex, Survey], task: _SliceTask) -> tuple[Partials, Frame]:
-    run_index, survey = shared
-    activity, waits = Activity(run_index, task.time_slice), task.waits.read()
-    selected = select(activity, task.carried)
-    path = Walk(run_index, waits, activity.start_ns, activity.stop_ns).path(task.last_track)
-    on_path = segments_of(activity, path)
-    # From here on, only a wait's time in this slice counts.
-    waits = waits.compress(
-        (waits["end_ns"] > activity.start_ns) & (waits["start_ns"] < activity.stop_ns)
-    )
-    working = intervals.intersection(selected.times, intervals.between(*survey.working_ns))
-    marking = Marking(activity, on_path, working, survey.settled_ns)
-    sharing = everyones = GpuSharing(activity, selected.events, selected.times)
-    if not run_index.selects_everything:  # Work queues behind other ranks', selected or not.
-        everyones = GpuSharing(activity, np.ones(len(activity.row), np.bool_), activity.bounds)
-    return {
-        **measure_lengths(SELECTED, activity.start_ns, selected_ns=selected.times),
-        **summary.measure_summary(activity, selected),
-        **sites.measure_sites(activity, waits, selected),
-        **functions.measure_functions(activity, selected),
-        **ranges.measure_ranges(activity, selected),
-        **gpu_use.measure_gpus(activity, sharing, selected),
-        **wait_tables.measure_waits(activity, waits, selected, (run_index.window_ns or (0, 0))[0]),
-        **wait_tables.measure_path(activity, on_path, selected),
-        **wait_tables.measure_efficiency(activity, working, marking.window),
-        **measure_findings(marking, waits, everyones, survey),
-    }, path
+def _replay(
+    prepare: Callable[[Any, SliceTask], Replayed],
+    shared: tuple[RunIndex, Survey, list[Any]],
+    tasks: list[SliceTask],
+    aggregates: Aggregates,
+    workers: Workers,
+) -> list[int]:
+    """Each scenario's gain. Workers prepare the slices, and this process walks through them."""
+    run_index, survey, scenarios = shared
+    replay = Replay(len(run_index.tracks), len(scenarios))
+    for task, ready in zip(tasks, workers.map(Step.REPLAY, prepare, shared, tasks), strict=True):
+        replay.advance(ready.graph, ready.scenarios, task.time_slice.stop_ns)
+        aggregates.add(ready.partials)
+    return replay.gains_ns(survey.final_ends_ns)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.aggregates import Aggregates, Partials
-from mpitrace.analysis.slices.edges import Slice
+from mpitrace.analysis.slices.boundaries import Slice
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.analysis.slices.selecting import check_stage, measure_range_names, select
 from mpitrace.analysis.slices.slicing import slice_trace

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from mpitrace.analysis.slices.edges import Slice
+from mpitrace.analysis.slices.boundaries import Slice
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.analysis.slices.slicing import Sliced
 from mpitrace.columns.frames import Frame

@@ -107,13 +107,3 @@ def innermost(intervals: Integers, times: Integers) -> Integers:
     """For each time, the latest-started interval that is open then, or -1. Starts are in order."""
     pieces, rows = flattened(intervals)
     return np.append(rows, -1)[contains(pieces, times)]
-
-
-def outside(intervals: Integers) -> Integers:
-    """All time that is not in this set."""
-    return without(between(-FAR_NS, FAR_NS), intervals)
-
-
-def overlaps_by_class(intervals: Integers, others: Integers, classes: Integers):  # type: ignore
-    for number in np.unique(classes).tolist():
-        yield number, overlap_ns(intervals, others[:, classes == number])

@@ -19,6 +19,8 @@ class Does(IntFlag):
     WAIT_FOR_DEVICE = auto()
     WAIT_FOR_STREAM = auto()
     WAIT_FOR_WORK = auto()
+    #: Waits for work and does nothing else, unlike cudaFree.
+    SYNCHRONISE = auto()
     QUERY_WORK = auto()
     #: Paid once, however long the run.
     START_DEVICE = auto()
@@ -36,6 +38,11 @@ class Does(IntFlag):
     #: Of kernels: moves data between ranks; and cannot end before every rank has begun its own.
     COMMUNICATE = auto()
     NEED_EVERY_RANK = auto()
+    #: Of ranges: one that a framework makes for each operation; and one in which a thread sleeps.
+    OPERATOR = auto()
+    SLEEP = auto()
+    #: The range that torch.profiler puts around each step.
+    PROFILER_STEP = auto()
 
 
 _COMMUNICATION_KERNEL = r"(_Z\d+|void )?[nr]ccl\w*Kernel"
@@ -48,6 +55,7 @@ _PATTERNS = {
     Does.WAIT_FOR_DEVICE: r"(cuda|hip)(Device|Thread)Synchronize|cuCtxSynchronize",
     Does.WAIT_FOR_STREAM: r"(cuda|cu|hip)StreamSynchronize|clFinish$",
     Does.WAIT_FOR_WORK: r"(cu|hip)\w*Synchronize|(cuda|cuMem|hip)Free$|cl(Finish|WaitForEvents)$",
+    Does.SYNCHRONISE: r"(cu|hip)\w*Synchronize|cl(Finish|WaitForEvents)$",
     Does.QUERY_WORK: r"(cuda|cu|hip)(Event|Stream)Query|clGetEventInfo",
     Does.START_DEVICE: (
         r"cu(Init|DevicePrimaryCtxRetain|CtxCreate|ModuleLoad|LibraryLoad|Link)|cudaInitDevice"
@@ -63,6 +71,15 @@ _PATTERNS = {
     Does.FILE_IO: r"(?i:MPI_File_)",
     Does.COMMUNICATE: _COMMUNICATION_KERNEL,
     Does.NEED_EVERY_RANK: _COMMUNICATION_KERNEL + ".*(AllReduce|AllGather|ReduceScatter)",
+    Does.OPERATOR: (
+        r"(aten|autograd|c10d|fbgemm|prims?|torch|_\w+)::|\w+Backward\d*$|record_param_comms$"
+        r"|<built-in |(nccl|gloo):|ProfilerStep#"
+    ),
+    Does.PROFILER_STEP: r"ProfilerStep#\d+",
+    Does.SLEEP: (
+        r"<built-in (function sleep|method (acquire of _thread|poll of select))"
+        r"|(\S*/)?(threading|selectors)\.py\(\d+\): (wait|select|_wait_for_tstate_lock)$"
+    ),
 }
 _MATCHERS = {role: re.compile(pattern).match for role, pattern in _PATTERNS.items()}
 _HAS_ANY_ROLE = re.compile("|".join(_PATTERNS.values())).match

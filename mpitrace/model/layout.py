@@ -8,7 +8,7 @@ from enum import Enum, IntEnum
 #: Raised once in a release that adds a column, a kind or anything else that the last would misread.
 FORMAT_VERSION = 2
 #: Raised when a stored summary would come out differently; older ones are then computed again.
-ANALYSIS_VERSION = 1
+ANALYSIS_VERSION = 2
 
 #: Stands for "not recorded" in `bytes`, `correlation`, `link`, `peer`, `tag` and `detail`.
 ABSENT = -1
@@ -186,6 +186,8 @@ class Wait(IntEnum):
     QUEUE = 6
     #: Not stored: an idle thread, until another of its process hands over.
     THREAD = 7
+    #: Not stored: launched work, until another stream has got to an event.
+    STREAM = 8
 
 
 class Loss(IntEnum):

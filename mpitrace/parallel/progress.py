@@ -29,6 +29,7 @@ class Step(Enum):
     SURVEY = "Finding waits", 8
     TRACE_PATH = "Finding the critical path", 2
     ANALYSE = "Analysing", 15
+    REPLAY = "Replaying", 10
     WRITE_WAITS = "Writing waits", 1
     PAGE = "Drawing the page", 19
     EXPORT = "Exporting", 500

@@ -44,6 +44,7 @@ _SPREAD = (Column("max_over_min", "max/min", "ratio"), Column("max_rank", "max o
 _INSIDE = (
     Column("count", "calls", "count"),
     Column("total_ns", "host", "ns"),
+    Column("self_ns", "self", "ns"),
     Column("share", "share", "share"),
     Column("max_over_min", "max/min", "ratio"),
     Column("gpu_ns", "GPU", "ns"),
@@ -166,6 +167,19 @@ VIEWS = {
             Column("name", "name", "name"),
             Column("total_ns", "total", "ns"),
             Column("share", "of run", "share"),
+            Column("function", "most in", "name"),
+            Column("line", "line", "text"),
+        ),
+    ),
+    "step": View(
+        "Steps",
+        (
+            Column("step", "step", "text"),
+            Column("start_ns", "start", "ns"),
+            Column("total_ns", "length", "ns"),
+            Column("slowest_rank", "slowest rank", "text"),
+            Column("phase", "phase", "text"),
+            Column("longer_in", "longer in", "text"),
         ),
     ),
     "clock": View(
@@ -193,7 +207,9 @@ def sorted_rows(view: View, rows: list[Row], by: str) -> list[Row]:
         headings = ", ".join(column.heading for column in view.columns)
         raise MpitraceError(f"cannot sort by {by!r}; choose from {headings}")
     known = [row for row in rows if row[key] is not None]
-    rising = key.endswith(("rank", "ranks")) or all(isinstance(row[key], str) for row in known)
+    rising = key.endswith(("rank", "ranks", "step")) or all(
+        isinstance(row[key], str) for row in known
+    )
     known.sort(key=lambda row: row[key], reverse=not rising)
     return known + [row for row in rows if row[key] is None]
 
@@ -206,7 +222,7 @@ def why_none(run: Run, processes: list[Process]) -> str:
         return "they need start times, which this trace lacks"
     if not run.complete or run.ranks < (run.world_size or 0):
         return "the recorded part shows no cause, but the rest may hold one"
-    return "nothing that mpitrace looks for costs 5% of the run"
+    return "no change that mpitrace looks for would gain 5% of the run"
 
 
 def device_word(gpus: list[Gpu]) -> str:

@@ -250,7 +250,7 @@ def test_finding_does_not_put_all_waiting_down_to_one_of_several_calls(tmp_path)
         for rank, start in zip(ranks, (step * MS, (step + 1) * MS - 20), strict=True):
             rank.collective(start, (step + 1) * MS - 10, name)
     (finding,) = mpitrace.load(write_run(tmp_path, ranks)).findings()
-    assert "in MPI_Allreduce and other calls" in finding["text"]
+    assert "in MPI_Allreduce and MPI_Allgather for 12.0 ms" in finding["text"]
 
 
 def test_dlrm_names_its_late_rank_and_divides_gpu_time_as_hta_does(test_data, expected):
@@ -281,10 +281,10 @@ def test_real_chain_of_late_senders_leads_to_its_root(test_data):
         (2, 1, 10.01, 0, "foo"),
         (3, 2, 10.99, 0, "foo"),
     ]
-    assert [(it["kind"], it["ranks"]) for it in trace.findings()] == [
-        ("late_sender", [0]),
-        ("straggler", [0]),
-    ]
+    # The same `foo` also makes it late to the barrier, which is no second cause.
+    (finding,) = trace.findings()
+    assert (finding["kind"], finding["ranks"]) == ("late_sender", [0])
+    assert "range `foo`" in finding["text"]
 
 
 def test_real_staged_halos_are_seen_though_they_cost_too_little_for_a_finding(test_data):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.analysis.slices.edges import Slice
+from mpitrace.analysis.slices.boundaries import Slice
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns import intervals
 from mpitrace.columns.grouping import group_order
@@ -38,6 +38,7 @@ class Activity:
             events = events.take(order[np.diff(events["row"][order], prepend=-1) > 0])
         self.row, self.start, self.end = events["row"], events["start_ns"], events["end_ns"]
         self.bytes, self.extra, self.flags = events["bytes"], events["extra"], events["flags"]
+        self.peer = events["peer"]
         # numpy would widen narrower indices at each use.
         self.track, self.name = events["track"].astype(np.intp), events["name"].astype(np.intp)
         self.kind, self.variant, self.path = events["kind"], events["variant"], events["path"]
@@ -61,8 +62,8 @@ class Activity:
         """-1 for an event that is not in this slice."""
         if not len(self.row):
             return np.full(len(rows_in_table), ABSENT)
-        rows = np.searchsorted(self.row, rows_in_table)
-        return np.where(self.row.take(rows, mode="clip") == rows_in_table, rows, ABSENT)
+        rows = intervals.passed(self.row, rows_in_table) - 1
+        return np.where(self.row.take(rows) == rows_in_table, rows, ABSENT)
 
     def within(self, times: Integers) -> Mask:
         return (times >= self.start_ns) & (times < self.stop_ns)
@@ -132,6 +133,33 @@ class Activity:
         # The first work of a stream follows that of the previous stream, long "before" time 0.
         free = np.append(0, np.maximum.accumulate(ends))[:-1] - starts + self.start[self.work]
         return free.clip(min=0)
+
+    @cached_property
+    def enqueued_ns(self) -> Integers:
+        """For each of `work`, when it was launched; without its call, the latest possible."""
+        starts = self.spans(self.work)[0]
+        lead_ns = (self.start[self.work] - self.start[self.launch]).clip(min=0)
+        latest = starts - lead_ns * (self.launch != ABSENT)
+        # A stream runs its work in the order of the launches.
+        return self.times(np.minimum.accumulate(latest[::-1])[::-1])
+
+    def delays(self, positions: Integers) -> Integers:
+        """For these in `work`, the time on their stream from when they could have started."""
+        spans, work = self.spans(self.work[positions]), self.work[positions]
+        due_ns = np.maximum(self.stream_free_ns, self.enqueued_ns)[positions]
+        return np.stack([spans[0] - (self.start[work] - due_ns).clip(min=0), spans[0]])
+
+    def last_ended(
+        self, rows: Integers, lane_of_track: Integers, lanes: Integers, by_ns: Integers
+    ) -> Integers:
+        """Which of `rows` was the last in each lane to end by each time; -1 for none."""
+        if not len(rows) or not len(lanes):
+            return np.full(len(lanes), ABSENT)
+        ends = self.spans(rows, lane_of_track)[1]
+        order = np.argsort(ends, kind="stable")
+        passed = intervals.passed(ends[order], self.laid_out(lanes, by_ns))
+        found = order[passed - 1]
+        return np.where((passed > 0) & (self.lanes(ends[found]) == lanes), rows[found], ABSENT)
 
     def drawn_on(self, tracks: Integers, only: Kind | None = None) -> Integers:
         """The rows, track by track, of what these tracks did."""

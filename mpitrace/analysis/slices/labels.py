@@ -1,6 +1,6 @@
 """Says in words what a thread or stream was doing."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mpitrace.model.layout import ABSENT, Direction, Kind
 from mpitrace.text.names import short_name
 
 #: Labels for time in which a track has no event.
-HOST_WORK, LAUNCH, UNRECORDED = range(3)
+HOST_WORK, LAUNCH, NOT_BEGUN, OVERDUE = (it * KIND_SLOTS for it in range(4))
 
 
 class Label(NamedTuple):
@@ -28,38 +28,36 @@ class Label(NamedTuple):
 _WITHOUT_EVENT = {
     HOST_WORK: Label("host", "host work"),
     LAUNCH: Label("launch", "launch latency"),
-    UNRECORDED: Label("unrecorded", "before its first event"),
+    NOT_BEGUN: Label("unrecorded", "before its first event"),
+    OVERDUE: Label("unrecorded", "unrecorded device work"),
 }
 
 
 def label_numbers(activity: Activity, rows: Integers, moments: Integers) -> Integers:
     """Equal for events of one kind and name; a row of -1 is a laid-out moment without an event."""
-    tracks = activity.lanes(moments)
-    run_index = activity.run_index
-    numbers = np.where(run_index.gpu_of_track[tracks] == ABSENT, HOST_WORK, LAUNCH) * KIND_SLOTS
-    starts = run_index.start_of_process[run_index.process_of_track[tracks]]
-    numbers[activity.times(moments) < starts] = UNRECORDED * KIND_SLOTS
-    numbers[rows != ABSENT] = event_labels(activity, rows[rows != ABSENT])
+    run_index, numbers = activity.run_index, np.append(_event_labels(activity), 0).take(rows)
+    bare = np.flatnonzero(rows == ABSENT)
+    tracks = activity.lanes(moments[bare])
+    begun = run_index.start_of_process[run_index.process_of_track][tracks]
+    by_track = np.where(run_index.gpu_of_track == ABSENT, HOST_WORK, LAUNCH)
+    numbers[bare] = np.where(activity.times(moments[bare]) < begun, NOT_BEGUN, by_track[tracks])
     return numbers
 
 
-def event_labels(activity: Activity, rows: Integers) -> Integers:
-    kinds = activity.kind[rows]
-    return (
-        np.where(kinds == Kind.COPY, activity.variant[rows], activity.name[rows]) * KIND_SLOTS
-        + kinds
-    )
+def _event_labels(activity: Activity) -> Integers:
+    keys = np.where(activity.of_kind(Kind.COPY), activity.variant, activity.name)
+    return keys * KIND_SLOTS + activity.kind
 
 
-def kinds_of(labels: Integers) -> Integers:
-    """0 for time without an event."""
+def kinds_of(labels: Any) -> Any:
+    """Of one label or many; 0 for time without an event."""
     return labels % KIND_SLOTS
 
 
 def label_of(names: list[str], number: int) -> Label:
     key, kind = divmod(number, KIND_SLOTS)
     if not kind:
-        return _WITHOUT_EVENT[key]
+        return _WITHOUT_EVENT[number]
     if kind == Kind.COPY:
         return Label("copy", Direction(key).name if key else "unknown")
     return Label(KINDS[Kind(kind)].key, names[key])

@@ -45,12 +45,19 @@ class RunIndex:
         self.selects_everything = selection.is_everything
         self.start_of_process = np.array([process.start_ns for process in processes])
         self.end_of_process = np.array([process.end_ns for process in processes])
-        #: By process: the thread of its first call or range, or -1. Slicing finds it.
-        self.main_track = np.full(len(processes), ABSENT)
+        #: By process: whether it is its rank's own, and not a child's.
+        self.is_first_process = np.diff(self.rank_of_process, prepend=-1) != 0
 
         self.tracks = np.arange(len(tracks))
-        #: By track. Slicing finds this too.
-        self.has_ranges = np.zeros(len(tracks), np.bool_)
+        self._is_first_thread = np.array(
+            [it.thread is not None and it.thread == processes[it.process].pid for it in tracks],
+            bool,
+        )
+        #: These four are known once `count_threads` has been called; a process without a thread
+        #: that does anything has -1 for its main one.
+        self.main_track = np.full(len(processes), ABSENT)
+        self.is_main_track, self.has_ranges = np.zeros((2, len(tracks)), np.bool_)
+        self.knows_cpu_use = False
         owners = self.process_of_track = np.array([track.process for track in tracks], np.int64)
         self.gpu_of_track = np.array([ABSENT if it.gpu is None else it.gpu for it in tracks], int)
         self.rank_of_track = self.rank_of_process[owners]
@@ -62,9 +69,7 @@ class RunIndex:
         ]
         self._bound_of_track = np.array(bounds)[owners]
         pairs = [
-            (activity, b, ns)
-            for activity, it in enumerate(merged.clocks)
-            for b, ns in it.pair_bounds_ns.items()
+            (a, b, ns) for a, it in enumerate(merged.clocks) for b, ns in it.pair_bounds_ns.items()
         ]
         firsts, seconds, self._pair_bounds = np.array(pairs, np.int64).reshape(-1, 3).T
         self._pairs = domains[firsts], domains[seconds]
@@ -77,11 +82,28 @@ class RunIndex:
         self.use_of_track = np.where(on_gpu, np.searchsorted(uses, keys), ABSENT)
         self.gpu_of_use, self.process_of_use = np.divmod(uses, len(processes))
         self.mps_on_gpu, self.timed_on_gpu = np.zeros(self.gpus, bool), np.ones(self.gpus, bool)
+        is_cpu = np.array([gpu.is_cpu for gpu in merged.definitions.gpus], np.bool_)
+        #: Streams with the same number here can queue behind each other. On a CPU, processes
+        #: run side by side as they do under MPS.
+        self.queue_of_track = np.where(
+            np.append(is_cpu, False)[self.gpu_of_track],
+            self.gpus + self.use_of_track,
+            self.gpu_of_track,
+        )
+        self.mps_on_gpu |= is_cpu
         for gpu, process in zip(
             self.gpu_of_use.tolist(), self.process_of_use.tolist(), strict=True
         ):
             self.mps_on_gpu[gpu] |= processes[process].settings.get("mps") == "on"
             self.timed_on_gpu[gpu] &= processes[process].timed
+
+    def count_threads(self, calls: Integers, ranges: Integers, knows_cpu_use: bool) -> None:
+        """Given each track's counts, picks as main a thread that does more than sleep or poll."""
+        order = np.lexsort((ranges, calls, self._is_first_thread, calls > 0))
+        order = order[(calls + ranges)[order] > 0]
+        self.main_track[self.process_of_track[order]] = order
+        self.is_main_track[self.main_track[self.main_track != ABSENT]] = True
+        self.has_ranges, self.knows_cpu_use = ranges > 0, knows_cpu_use
 
     def number_of(self, name: str) -> int:
         """-1 for a name that the run does not have."""

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpitrace.analysis.slices.boundaries import Boundaries, Slice
 from mpitrace.analysis.slices.dependencies import DEPENDENCY, partition_members, partition_messages
-from mpitrace.analysis.slices.edges import Edges, Slice
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns.frames import Frame
-from mpitrace.columns.grouping import a_row_of_each, group_ids, group_order
+from mpitrace.columns.grouping import a_row_of_each, group_ids, group_order, sums
 from mpitrace.model.calls import Does
 from mpitrace.model.events import MERGED_EVENT, Integers
 from mpitrace.model.kinds import is_call_or_range, is_from_call, is_gpu_work
-from mpitrace.model.layout import ABSENT, Counter, Kind
+from mpitrace.model.layout import ABSENT, Counter, Kind, Operation
 from mpitrace.parallel.batches import BATCH_ROWS, Batch, batches_of
 from mpitrace.parallel.progress import Step
 from mpitrace.parallel.spill import Partitioned, SpillFile
@@ -36,14 +36,14 @@ HANDOVER_NS = 500_000
 SLICED_EVENT = np.dtype(
     [
         *[(field, "<i8") for field in ("row", "start_ns", "end_ns", "bytes", "link", "extra")],
-        *[(field, "<i4") for field in ("track", "name", "path")],
+        *[(field, "<i4") for field in ("track", "name", "path", "peer")],
         *[("flags", "<u2"), ("kind", "u1"), ("variant", "u1")],
     ]
 )
 
 
 class Sliced(NamedTuple):
-    edges: Edges
+    boundaries: Boundaries
     slices: list[Slice]
     #: When the first event of each batch starts.
     batch_starts: Integers
@@ -52,7 +52,7 @@ class Sliced(NamedTuple):
 class _Slicing(NamedTuple):
     merged: MergedFile
     run_index: RunIndex
-    edges: Edges
+    boundaries: Boundaries
     events: SpillFile
     dependencies: SpillFile
 
@@ -61,9 +61,8 @@ class _SlicedBatch(NamedTuple):
     partitioned: Partitioned
     #: The first and the last event of each series.
     first_and_last: Frame
-    #: The first call or range of each process.
-    first_calls: Frame
-    tracks_with_ranges: Integers
+    #: By track: its `calls`, polls of a device aside; its `ranges`; and its times `off_cpu`.
+    counts: Frame
     start_ns: int
 
 
@@ -73,9 +72,9 @@ def slice_trace(
     rows, sampled_starts = int(run_index.offsets[-1]), merged.sampled_starts()
     count = -(-rows // max(SLICE_ROWS, LEAST_ROWS_PER_TRACK * len(run_index.tracks)))
     inner = sampled_starts[np.arange(1, count) * len(sampled_starts) // max(count, 1)]
-    edges = Edges(np.unique([0, *inner, run_index.run_ns + 1]))
+    boundaries = Boundaries(np.unique([0, *inner, run_index.run_ns + 1]))
     shared = _Slicing(
-        merged, run_index, edges, workers.spill(SLICED_EVENT), workers.spill(DEPENDENCY)
+        merged, run_index, boundaries, workers.spill(SLICED_EVENT), workers.spill(DEPENDENCY)
     )
     tasks: list[tuple[TableName, Batch]] = [("events", it) for it in batches_of(run_index.offsets)]
     tables: tuple[TableName, ...] = ("messages", "collectives") if dependencies else ()
@@ -90,18 +89,20 @@ def slice_trace(
         else:
             held.append(result)
 
-    first_calls = Frame.joined([it.first_calls for it in batches])
-    run_index.main_track[first_calls["process"][::-1]] = first_calls["track"][::-1]
-    run_index.has_ranges[np.concatenate([it.tracks_with_ranges for it in batches])] = True
+    counts = Frame.joined([it.counts for it in batches])
+    calls, ranges = (
+        sums(counts["track"], len(run_index.tracks), counts[it]) for it in ("calls", "ranges")
+    )
+    run_index.count_threads(calls, ranges, bool(counts["off_cpu"].any()))
     first_and_last = Frame.joined([it.first_and_last for it in batches])
-    bridges = edges.partition(
+    bridges = boundaries.partition(
         shared.events, first_and_last, *_reach_of_series(first_and_last, 0, run_index.run_ns)
     )
-    count = len(edges.times) - 1
+    count = len(boundaries.times) - 1
     events = shared.events.gather([*(it.partitioned for it in batches), bridges], count)
-    times = edges.times.tolist()
+    times = boundaries.times.tolist()
     slices = list(map(Slice, times, times[1:], events, shared.dependencies.gather(held, count)))
-    return Sliced(edges, slices, np.array([it.start_ns for it in batches]))
+    return Sliced(boundaries, slices, np.array([it.start_ns for it in batches]))
 
 
 def _slice_batch(shared: _Slicing, task: tuple[TableName, Batch]) -> _SlicedBatch | Partitioned:
@@ -109,10 +110,10 @@ def _slice_batch(shared: _Slicing, task: tuple[TableName, Batch]) -> _SlicedBatc
     if table == "events":
         return _slice_events(shared, batch)
     partition = partition_messages if table == "messages" else partition_members
-    return partition(shared.merged, shared.run_index, shared.edges, shared.dependencies, batch)
+    return partition(shared.merged, shared.run_index, shared.boundaries, shared.dependencies, batch)
 
 
-_STORED_FIELDS = tuple(it for it in MERGED_EVENT.names or () if it not in ("peer", "tag"))
+_STORED_FIELDS = tuple(it for it in MERGED_EVENT.names or () if it != "tag")
 
 
 def _as_sliced(run_index: RunIndex, events: Frame, rows: Integers) -> Frame:
@@ -127,6 +128,9 @@ def _as_sliced(run_index: RunIndex, events: Frame, rows: Integers) -> Frame:
         events["count"],
         np.full(len(rows), ABSENT),
     )
+    # Only a root and an awaited stream are needed, and other peers would compress badly.
+    has_peer = (events["variant"] >= int(Operation.BARRIER)) | (kinds == int(Kind.STREAM_WAIT))
+    sliced["peer"] = np.where(has_peer, events["peer"], np.int32(ABSENT))
     np.copyto(sliced["extra"], events["detail"], where=kinds == int(Kind.KERNEL))
     linked = is_from_call(events) & (events["link"] != ABSENT)
     linked = np.flatnonzero(linked)
@@ -136,14 +140,11 @@ def _as_sliced(run_index: RunIndex, events: Frame, rows: Integers) -> Frame:
 
 
 def _slice_events(shared: _Slicing, batch: Batch) -> _SlicedBatch:
-    merged, run_index, edges = shared.merged, shared.run_index, shared.edges
+    merged, run_index, boundaries = shared.merged, shared.run_index, shared.boundaries
     stored = merged.frame("events", batch.first, batch.stop, *_STORED_FIELDS)
     events = _as_sliced(run_index, stored, np.arange(batch.first, batch.stop))
-    count, kinds = len(events), events["kind"]
+    count = len(events)
     on_host = np.flatnonzero(is_call_or_range(events))
-    firsts = np.searchsorted(on_host, run_index.offsets[batch.processes] - batch.first)
-    tracks = events["track"][on_host[firsts[firsts < len(on_host)]]]
-    first_calls = Frame(process=run_index.process_of_track[tracks], track=tracks)
 
     work = np.flatnonzero((events["link"] != ABSENT) & is_gpu_work(events))
     calls = events["link"][work] - batch.first
@@ -159,6 +160,8 @@ def _slice_events(shared: _Slicing, batch: Batch) -> _SlicedBatch:
     if (polls := run_index.named(Does.POLL | Does.PROBE)).any():
         ends += polls.take(events["name"]) * POLL_GAP_NS
 
+    _keep_with_held_work(run_index, events, work, calls, ends)
+
     rows = _rows_of_series(run_index, events.cut(0, count), on_host)
     series = events.only("track", "kind", "start_ns", "end_ns").take(rows)
     earliest, latest = _reach_of_series(series, run_index.run_ns, 0)
@@ -168,14 +171,45 @@ def _slice_events(shared: _Slicing, batch: Batch) -> _SlicedBatch:
     first_and_last = np.union1d(
         rows[a_row_of_each(ids, total)], rows[::-1][a_row_of_each(ids[::-1], total)]
     )
-    partitioned = edges.partition(shared.events, events, starts, ends)
-    ranging = np.flatnonzero(np.bincount(stored["track"][kinds == int(Kind.RANGE)]))
+    partitioned = boundaries.partition(shared.events, events, starts, ends)
     return _SlicedBatch(
         partitioned,
         events.take(first_and_last),
-        first_calls,
-        ranging,
+        _counts(run_index, events.cut(0, count)),
         int(events["start_ns"][0]) if count else 0,
+    )
+
+
+def _counts(run_index: RunIndex, events: Frame) -> Frame:
+    kinds, tracks = events["kind"], events["track"]
+    is_call = (kinds == int(Kind.MPI)) | (kinds == int(Kind.API))
+    if (queries := run_index.named(Does.QUERY_WORK)).any():
+        is_call &= ~queries.take(events["name"])
+    chosen = {
+        "calls": is_call,
+        "ranges": kinds == int(Kind.RANGE),
+        "off_cpu": kinds == int(Kind.OFF_CPU),
+    }
+    counts = {
+        key: np.bincount(tracks[it], minlength=len(run_index.tracks)) for key, it in chosen.items()
+    }
+    return Frame(track=run_index.tracks, **counts).compress(np.any([*counts.values()], axis=0))
+
+
+def _keep_with_held_work(
+    run_index: RunIndex, events: Frame, work: Integers, calls: Integers, ends: Integers
+) -> None:
+    """Extends `ends` of each wait for a stream to the start of the next work that is launched."""
+    waits = np.flatnonzero(events["kind"] == int(Kind.STREAM_WAIT))
+    if not len(waits) or not len(work):
+        return
+    offsets = events["track"] * np.int64(run_index.span_ns)
+    launched = offsets[work] + events["start_ns"][calls]
+    order = np.argsort(launched, kind="stable")
+    at = np.searchsorted(launched[order], offsets[waits] + events["start_ns"][waits])
+    held = work[order[at.clip(max=len(work) - 1)]]
+    ends[waits] = np.maximum(
+        ends[waits], events["start_ns"][held] * (offsets[held] == offsets[waits])
     )
 
 

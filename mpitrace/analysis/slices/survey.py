@@ -9,7 +9,7 @@ from mpitrace.analysis.slices.aggregates import Aggregate, Aggregates, Partials,
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers
-from mpitrace.model.kinds import is_activity
+from mpitrace.model.kinds import is_activity, is_observation
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
 from mpitrace.store.merged_file import MergedFile
 
@@ -27,6 +27,7 @@ _MEETINGS = Aggregate("meetings", ("process",))
 _FIRST_MEETING = Aggregate("first meeting", ("process",), best="first")
 _RATES = Aggregate("rates of large copies", ("pageable", "rate"))
 _USES = Aggregate("uses of GPUs", ("use",), least=("first_kernel_ns",))
+_TRACK_ENDS = Aggregate("ends of tracks", ("track",), most=("end_ns",))
 
 
 class Survey(NamedTuple):
@@ -39,9 +40,14 @@ class Survey(NamedTuple):
     #: In bytes per nanosecond: what large pinned copies reach, and what any large ones do.
     pinned_rate: float
     bus_rate: float
-    #: The uses that had work, and when each ran its first kernel.
+    #: The uses that had work.
     uses: Integers
+    #: By process; 0 for one that ran no kernel.
     first_kernel_ns: Integers
+    #: By track: when it last did anything, or -1; and that only for the tracks that a run needs
+    #: in order to end.
+    track_ends_ns: Integers
+    final_ends_ns: Integers
 
 
 def host_copies(activity: Activity) -> Integers:
@@ -60,12 +66,12 @@ def measure_survey(activity: Activity) -> Partials:
         np.flatnonzero(activity.named(role, Kind.MPI) & activity.owned)
         for role in (Does.START_MPI, Does.END_MPI)
     )
-    # A thread that only watches, as PyTorch's for NCCL does, may outlast all work.
-    watching = activity.named(Does.QUERY_WORK, Kind.API) | activity.of_kind(Kind.STALL)
-    watching &= (run_index.tracks != run_index.main_track[run_index.process_of_track]).take(
-        activity.track
+    # Other threads may sleep or poll until the recording ends, as tqdm's and NCCL's do.
+    on_main, drawn = run_index.is_main_track.take(activity.track), is_activity.among(activity.kind)
+    lasts = np.flatnonzero(drawn | (on_main & is_observation.among(activity.kind)))
+    drawn &= on_main | ~(
+        activity.of_kind(Kind.RANGE, Kind.STALL) | activity.named(Does.QUERY_WORK, Kind.API)
     )
-    drawn = is_activity.among(activity.kind) & ~watching
     last = np.flatnonzero(drawn & (activity.end == activity.end.max(where=drawn, initial=0)))[:1]
 
     meets = (activity.variant >= int(Operation.BARRIER)) | (
@@ -97,6 +103,7 @@ def measure_survey(activity: Activity) -> Partials:
         **_LAST_EVENT.of(
             end_ns=activity.end[last], first=-activity.row[last], track=activity.track[last]
         ),
+        **_TRACK_ENDS.of(track=activity.track[lasts], end_ns=activity.end[lasts]),
         **_MEETINGS.of(process=meeting, count=np.diff(edges)[meeting]),
         **_FIRST_MEETING.of(
             process=meeting, first=-activity.row[firsts], end_ns=activity.end[firsts]
@@ -127,12 +134,20 @@ def survey_of(merged: MergedFile, run_index: RunIndex, aggregates: Aggregates) -
         median(it["rate"], it["count"]) / _RATE_UNITS if len(it) else None
         for it in (rates.compress(~rates["pageable"]), rates)
     )
+    uses, first_kernel_ns = aggregates[_USES], np.full(len(merged.processes), run_index.span_ns)
+    np.minimum.at(first_kernel_ns, run_index.process_of_use[uses["use"]], uses["first_kernel_ns"])
+    ends_ns = np.full(len(run_index.tracks), ABSENT)
+    ends_ns[aggregates[_TRACK_ENDS]["track"]] = aggregates[_TRACK_ENDS]["end_ns"]
+    is_final = run_index.is_main_track | (run_index.gpu_of_track != ABSENT)
+    is_final[last[-1:]] = True
     return Survey(
         (min(max(started, default=0), end_ns), end_ns),
         int(aggregates[_FIRST_MEETING]["end_ns"][busy].max(initial=0)),
         int(last[-1]) if len(last) and run_index.timed else ABSENT,
         pinned or 0.0,
         max(pinned or 0.0, LEAST_BUS_RATE if large is None else large),
-        aggregates[_USES]["use"],
-        aggregates[_USES]["first_kernel_ns"],
+        uses["use"],
+        first_kernel_ns * (first_kernel_ns < run_index.span_ns),
+        ends_ns,
+        np.where(is_final, ends_ns, ABSENT),
     )

@@ -9,7 +9,10 @@ from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.selecting import SliceSelection
 from mpitrace.analysis.tables.totals import TOTALS, across_ranks
+from mpitrace.analysis.waits.of_threads import Handovers, handed_over
+from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import expanded, group_ids, group_order, sums
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
@@ -22,6 +25,7 @@ STAGES = replace(RANGES, name="stages")
 #: and the rest in `flops_low`.
 _FLOPS_UNIT = 1 << 32
 _HELD = (
+    "self_ns",
     "gpu_ns",
     "messages",
     "message_bytes",
@@ -35,28 +39,35 @@ _HELD = (
 )
 
 
-def measure_ranges(activity: Activity, selected: SliceSelection) -> Partials:
+def measure_ranges(activity: Activity, waits: Frame, selected: SliceSelection) -> Partials:
     chosen = activity.of_kind(Kind.RANGE) & selected.events
     stages = chosen & (activity.flags & int(Flag.STAGE) != 0)
-    partials = {}
-    for aggregate, rows, lanes in (
-        (RANGES, np.flatnonzero(chosen), activity.run_index.tracks),
-        (STAGES, np.flatnonzero(stages), activity.run_index.process_of_track),
+    partials, run_index = {}, activity.run_index
+    for aggregate, rows, lanes, handovers in (
+        (RANGES, np.flatnonzero(chosen), run_index.tracks, handed_over(activity, waits)),
+        (STAGES, np.flatnonzero(stages), run_index.process_of_track, None),
     ):
         if len(rows):
-            partials[aggregate] = aggregate.folded(_contents(activity, rows, lanes))
+            each = _contents(activity, rows, lanes, handovers)
+            each["self_ns"] = _self_ns(activity, rows, aggregate is STAGES)
+            partials[aggregate] = aggregate.folded(_counted_once(activity, rows, lanes, each))
     return partials
 
 
-def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Frame:
-    """A range holds what its own thread did in it, inner ranges included; a stage, any thread."""
+def _contents(
+    activity: Activity, rows: Integers, lane_of_track: Integers, handovers: Handovers | None
+) -> Frame:
+    """A range holds what its own thread did in it, inner ranges included, and what another did
+    while it waited for that one. A stage holds what any thread of its process did."""
     spans = activity.spans(rows, lane_of_track)
 
     def inside(events: Integers) -> tuple[Integers, Integers]:
         """The order of these events in time, and which of them each range holds."""
-        moments = activity.spans(events, lane_of_track)[0]
+        moments, places = activity.spans(events, lane_of_track)[0], np.arange(len(events))
+        if handovers is not None and len(handovers.workers):
+            places, moments = _also_where_awaited(activity, moments, handovers)
         order = np.argsort(moments, kind="stable")
-        return order, np.searchsorted(moments[order], spans)
+        return places[order], np.searchsorted(moments[order], spans)
 
     def held(places: tuple[Integers, Integers], values: Integers | Mask) -> Integers:
         before = np.append(0, np.cumsum(values[places[0]]))
@@ -71,7 +82,6 @@ def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Fr
         & (activity.variant != int(Operation.NONE))
         & activity.owned
     )
-    stating = np.flatnonzero(activity.of_kind(Kind.RANGE) & (activity.flags & int(Flag.FLOPS) != 0))
     sent, owned = inside(sends), activity.owned[rows]
     each = Frame(
         name=activity.name[rows],
@@ -86,12 +96,7 @@ def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Fr
         reductions=np.diff(inside(np.flatnonzero(reductions))[1], axis=0)[0],
         last_ns=np.zeros(len(rows), np.int64),
     )
-    # A range's own figure stands for those of the ranges inside it.
-    states = activity.flags[rows] & Flag.FLOPS != 0
-    own = np.divmod(activity.bytes[rows] * owned, _FLOPS_UNIT)
-    inner = np.divmod(_outermost(activity, stating) * activity.owned[stating], _FLOPS_UNIT)
-    for half, field in enumerate(("flops", "flops_low")):
-        each[field] = np.where(states, own[half], held(inside(stating), inner[half]))
+    each["flops"], each["flops_low"] = _flops(activity, rows, lane_of_track)
     for direction in (Direction.HtoD, Direction.DtoH):
         copies = (activity.kind[work] == Kind.COPY) & (activity.variant[work] == direction)
         each[f"{direction.name.lower()}_copies"] = held(launches, copies)
@@ -107,8 +112,75 @@ def _contents(activity: Activity, rows: Integers, lane_of_track: Integers) -> Fr
     return each
 
 
+def _also_where_awaited(
+    activity: Activity, moments: Integers, handovers: Handovers
+) -> tuple[Integers, Integers]:
+    """Positions in `moments` and their moments, with a second for those in work handed over."""
+    order = np.argsort(moments, kind="stable")
+    working = activity.laid_out(handovers.workers, activity.times(handovers.waiting))
+    firsts, stops = np.searchsorted(moments[order], working)
+    handover, at = expanded(firsts, stops - 1)
+    again = moments[order[at]] + (handovers.waiting[0] - working[0])[handover]
+    return np.append(np.arange(len(moments)), order[at]), np.append(moments, again)
+
+
+def _flops(activity: Activity, rows: Integers, lane_of_track: Integers) -> Integers:
+    """In two halves. A range's own figure stands for those inside it, unless they have its name."""
+    is_range = activity.of_kind(Kind.RANGE)
+    states = is_range & (activity.flags & int(Flag.FLOPS) != 0)
+    if not states.any():
+        return np.zeros((2, len(rows)), np.int64)
+    ranges = np.flatnonzero(is_range)
+    ranges = ranges[np.argsort(activity.spans(ranges, lane_of_track)[0], kind="stable")]
+    starts, ends = activity.spans(ranges, lane_of_track)
+    # Each range holds those from itself until the first that starts after its end.
+    holds = np.stack([np.arange(len(ranges)), np.searchsorted(starts, ends)])
+    holds[1] = np.maximum(holds[1], holds[0] + 1)
+    stating = np.flatnonzero(states[ranges])
+    around = np.stack([2 * holds[0, stating] + 1, 2 * holds[1, stating]])
+    parents = np.append(stating, ABSENT)[intervals.innermost(around, 2 * stating)]
+    names = activity.name[ranges]
+    replaced = (parents != ABSENT) & (names[parents] != names[stating])
+    replaced &= ends[parents] >= ends[stating]
+    position = np.empty(len(activity.row), np.int64)
+    position[ranges] = holds[0]
+    halves = []
+    for own in np.divmod((activity.bytes * activity.owned)[ranges[stating]], _FLOPS_UNIT):
+        # What an inner range adds is taken back at its parent, for all that hold the parent.
+        added = sums(stating, len(ranges), own) - sums(
+            parents[replaced], len(ranges), own[replaced]
+        )
+        halves.append(np.diff(np.append(0, np.cumsum(added))[holds[:, position[rows]]], axis=0)[0])
+    return np.stack(halves)
+
+
+def _self_ns(activity: Activity, rows: Integers, of_stages: bool) -> Integers:
+    """Each one's time in this slice that no inner range has; for a stage, no inner stage."""
+    chosen = activity.of_kind(Kind.RANGE)
+    if of_stages:
+        chosen &= activity.flags & int(Flag.STAGE) != 0
+    ranges = activity.by_track(chosen)
+    pieces, innermost = intervals.flattened(activity.spans(ranges))
+    lengths = intervals.overlap_ns(activity.times(pieces), activity.bounds)
+    return sums(ranges[innermost], len(activity.row), lengths)[rows]
+
+
+def _counted_once(
+    activity: Activity, rows: Integers, lane_of_track: Integers, each: Frame
+) -> Frame:
+    """A range inside one of its own name adds to the calls and the self time, and nothing else."""
+    ids, count = group_ids(lane_of_track[activity.track[rows]], activity.name[rows])
+    order = group_order(ids, count)
+    ends = ids[order] * len(rows) + group_ids(activity.end[rows])[0][order]
+    inner = order[1:][ends[1:] <= np.maximum.accumulate(ends)[:-1]]
+    for field in each.columns.keys() - {"name", "rank", "row", "count", "self_ns"}:
+        each[field][inner] = 0
+    each["row"][inner] = ABSENT
+    return each
+
+
 def _has_flops(each: Frame) -> Mask:
-    return (each["flops"] > 0) | (each["flops_low"] > 0)
+    return (each["flops"] != 0) | (each["flops_low"] != 0)
 
 
 def _whole_ns(each: Frame) -> Integers:
@@ -162,12 +234,3 @@ def _absent_keys(results: Results) -> list[str]:
     if not any(map(records_devices, processes)) or not results.merged.definitions.gpus:
         absent += ["gpu_ns", "htod_copies", "htod_bytes", "dtoh_copies", "dtoh_bytes"]
     return absent
-
-
-def _outermost(activity: Activity, rows: Integers) -> Integers:
-    """These ranges' flops, with 0 for those that lie inside another of them."""
-    starts, ends = activity.spans(rows)
-    order = np.argsort(starts, kind="stable")
-    flops = activity.bytes[rows]
-    flops[order[1:][ends[order][1:] <= np.maximum.accumulate(ends[order])[:-1]]] = 0
-    return flops

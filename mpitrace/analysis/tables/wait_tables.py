@@ -1,17 +1,20 @@
-"""Waits, the critical path and efficiency as tables."""
+"""Waits and efficiency as tables."""
+
+from functools import cache
 
 import numpy as np
 
+from mpitrace.analysis.budget.naming import call_site_text, site_keys
+from mpitrace.analysis.budget.segments import Segmenter
 from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.aggregates import Aggregate, Partials
-from mpitrace.analysis.slices.labels import label_numbers, label_of
+from mpitrace.analysis.slices.labels import label_of
 from mpitrace.analysis.slices.results import Results, measure_lengths
 from mpitrace.analysis.slices.selecting import SliceSelection
-from mpitrace.analysis.waits.critical_path import PathSegments
 from mpitrace.analysis.waits.roots import find_roots
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
-from mpitrace.columns.grouping import a_row_of_each, group_ids, positions_by, sums
+from mpitrace.columns.grouping import a_row_of_each, group_ids, maxima, positions_by, sums
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT, Kind, Wait
 from mpitrace.model.metadata import Row
@@ -22,15 +25,16 @@ MOST_FOLLOWED = 5_000
 _GROUP = ("rank", "cause", "kind", "name")
 WAITS = Aggregate("waits", _GROUP, lump=("cause", "total_ns"))
 ROOTS = Aggregate("roots", (*_GROUP, "root_rank", "label"), lump=("cause", "ns"))
-PATH = Aggregate("path", ("rank", "label"))
+#: The lines of the calls that waited, and those of their roots.
+WAIT_SITES = Aggregate("sites of waits", (*_GROUP, "site"), lump=("cause", "ns"))
+ROOT_SITES = Aggregate("sites of roots", (*ROOTS.keys, "function", "site"), lump=("cause", "ns"))
 WORKING = Aggregate("working time", ("start_ns",))
 IN_MPI = Aggregate("time in MPI", ("rank",))
 
 
-def measure_waits(
-    activity: Activity, waits: Frame, selected: SliceSelection, from_ns: int
-) -> Partials:
-    """`from_ns` is where the selected window begins."""
+def measure_waits(segmenter: Segmenter, selected: SliceSelection) -> Partials:
+    activity, waits = segmenter.activity, segmenter.waits
+    from_ns, _ = activity.run_index.window_ns or (0, 0)
     ranks = activity.run_index.rank_of_track
     lengths = intervals.overlap_ns(np.stack([waits["start_ns"], waits["end_ns"]]), selected.times)
     rows = np.flatnonzero(
@@ -62,86 +66,97 @@ def measure_waits(
     part = np.repeat(np.arange(len(samples)), samples)
     place = (np.arange(len(part)) - (np.cumsum(samples) - samples)[part] + 0.5) / samples[part]
     moments = roots.spans[0, part] + (place * parts_ns[part]).astype(np.int64)
-    found = Frame(
+    doing = segmenter.at(moments)
+    sampled = Frame(
+        **doing.only("label", "function").columns,
+        site=segmenter.sites(doing),
         group=owners[part],
-        root_rank=ranks[activity.lanes(moments)],
-        label=label_numbers(activity, activity.doing(moments), moments),
+        root_rank=ranks[doing["track"]],
         ns=(parts_ns / samples)[part],
-    ).folded("group", "root_rank", "label")
+    )
     # The followed waits stand for all of their group.
-    scale = totals / np.bincount(found["group"], found["ns"], count).clip(min=1)
-    found["ns"] *= scale[found["group"]]
-    found = found.compress(found["ns"] >= found.best("ns", "group")["ns"][found["group"]] / 4)
+    scales = totals / np.bincount(sampled["group"], sampled["ns"], count).clip(min=1)
+    sampled["ns"] *= scales[sampled["group"]]
+
+    def largest_parts(aggregate: Aggregate, rows: Frame) -> Partials:
+        keys = aggregate.keys[len(_GROUP) :]
+        rows = rows.only("group", *keys, "ns").folded("group", *keys)
+        rows = rows.compress(
+            rows["ns"] >= maxima(rows["group"], count, rows["ns"])[rows["group"]] / 4
+        )
+        return aggregate.of(**groups.take(rows["group"]).columns, **rows.only(*keys, "ns").columns)
+
+    waiting = segmenter.at(
+        activity.laid_out(own["track"], own["start_ns"].clip(min=activity.start_ns))[followed]
+    )
+    calls = Frame(
+        group=ids[followed],
+        site=segmenter.sites(waiting),
+        ns=lengths[followed] * scales[ids[followed]],
+    )
     return {
         **WAITS.of(**groups.columns, count=sums(ids, count, begins_here), total_ns=totals),
-        **ROOTS.of(
-            **groups.take(found["group"]).columns, **found.only("root_rank", "label", "ns").columns
-        ),
+        **largest_parts(ROOTS, sampled),
+        **largest_parts(ROOT_SITES, sampled.compress(sampled["site"] != ABSENT)),
+        **largest_parts(WAIT_SITES, calls.compress(calls["site"] != ABSENT)),
     }
 
 
 def wait_rows(results: Results) -> list[Row]:
     """How long each rank waited for each other in each call, and the main root of that."""
-    names, ranks = results.run_index.names, [*results.run_index.ranks.tolist(), None]
-    waits, roots = results.aggregates[WAITS], results.aggregates[ROOTS].best("ns", *_GROUP)
+    run_index, waits = results.run_index, results.aggregates[WAITS]
     waits = waits.take(np.argsort(-waits["total_ns"], kind="stable"))
-    at = positions_by([waits[it] for it in _GROUP], [roots[it] for it in _GROUP])
-    waits["root_rank"], waits["label"] = (
-        np.append(roots[it], ABSENT)[at] for it in ("root_rank", "label")
-    )
-    kinds = {kind.value: kind.name.lower() for kind in Wait}
-    described = {ABSENT: dict.fromkeys(("root_kind", "root_name", "root"))}
-    for number in np.unique(roots["label"]).tolist():
-        label = label_of(names, number)
-        described[number] = {"root_kind": label.kind, "root_name": label.name, "root": str(label)}
+    for aggregate, keys, fields in (
+        (ROOTS, _GROUP, {"root_rank": "root_rank", "label": "label"}),
+        (ROOT_SITES, ROOTS.keys, {"function": "function", "root_site": "site"}),
+        (WAIT_SITES, _GROUP, {"site": "site"}),
+    ):
+        best = results.aggregates[aggregate].best("ns", *keys)
+        at = positions_by([waits[it] for it in keys], [best[it] for it in keys])
+        for field, source in fields.items():
+            waits[field] = np.append(best[source], ABSENT)[at]
+
+    @cache
+    def root_keys(label: int, function: int, site: int) -> Row:
+        found = dict.fromkeys(("root_kind", "root_name", "root"))
+        place = site_keys(run_index, site)
+        if label != ABSENT:
+            named = label_of(run_index.names, label)
+            text = (
+                str(named)
+                if function == ABSENT
+                else call_site_text(place | {"function": run_index.names[function]})
+            )
+            found = {"root_kind": named.kind, "root_name": named.name, "root": text}
+        return found | {f"root_{key}": value for key, value in place.items()}
+
+    ranks, kinds = [*run_index.ranks.tolist(), None], {it.value: it.name.lower() for it in Wait}
     return [
         {
             "rank": ranks[it["rank"]],
             "kind": kinds[it["kind"]],
-            "name": names[it["name"]],
+            "name": run_index.names[it["name"]],
             "for_rank": ranks[it["cause"]],
             "count": max(it["count"], 1),
             "total_ns": it["total_ns"],
+            **site_keys(run_index, it["site"]),
             "root_rank": ranks[it["root_rank"]],
-            **described[it["label"]],
+            **root_keys(it["label"], it["function"], it["root_site"]),
         }
         for it in waits.rows()
     ]
 
 
-def measure_path(activity: Activity, segments: PathSegments, selected: SliceSelection) -> Partials:
-    lengths = intervals.overlap_ns(segments.times, selected.times)
-    ranks = activity.run_index.rank_of_track[segments.tracks]
-    chosen = selected.ranks[ranks] & (lengths > 0)
-    return PATH.of(rank=ranks[chosen], label=segments.labels[chosen], total_ns=lengths[chosen])
-
-
-def path_rows(results: Results) -> list[Row]:
-    """The critical path's time by rank and by what it did; together, the length of the run."""
-    path = results.aggregates[PATH]
-    return [
-        {
-            "rank": int(results.run_index.ranks[it["rank"]]),
-            **label_of(results.run_index.names, it["label"])._asdict(),
-            "total_ns": it["total_ns"],
-            "share": it["total_ns"] / max(results.selected_ns, 1),
-        }
-        for it in path.take(np.argsort(-path["total_ns"], kind="stable")).rows()
-    ]
-
-
-def measure_efficiency(activity: Activity, working: Integers, window: Integers) -> Partials:
-    """By rank, the time inside MPI: in the working time, and in the findings' window."""
+def measure_efficiency(activity: Activity, working: Integers) -> Partials:
+    """By rank, the time inside MPI in the working time."""
     count = len(activity.run_index.ranks)
     calls = intervals.union(
         activity.spans(np.flatnonzero(activity.of_kind(Kind.MPI)), activity.run_index.rank_of_track)
     )
-    ranks, times = activity.lanes(calls[0]), activity.times(calls)
-    working_ns = window_ns = sums(ranks, count, intervals.overlap_ns(times, working))
-    if not np.array_equal(working, window):
-        window_ns = sums(ranks, count, intervals.overlap_ns(times, window))
-    partials = IN_MPI.of(rank=np.arange(count), working_ns=working_ns, window_ns=window_ns)
-    return partials | measure_lengths(
+    working_ns = sums(
+        activity.lanes(calls[0]), count, intervals.overlap_ns(activity.times(calls), working)
+    )
+    return IN_MPI.of(rank=np.arange(count), working_ns=working_ns) | measure_lengths(
         WORKING, activity.start_ns, working_ns=working, calls_ns=calls
     )
 
@@ -166,3 +181,11 @@ def efficiency_rows(results: Results) -> list[Row]:
             "communication": most_ns / working_ns,
         }
     ]
+
+
+def split_communication(efficiency: Row, gain_ns: int) -> Row:
+    """POP's two factors of communication efficiency, given what an ideal network would gain."""
+    if efficiency["communication"] is None:
+        return {"serialisation": None, "transfer": None}
+    transfer = max(1 - gain_ns / efficiency["working_ns"], efficiency["communication"])
+    return {"serialisation": efficiency["communication"] / transfer, "transfer": transfer}

@@ -1,14 +1,12 @@
 """The chain of host work, launches, GPU work and messages that sets the run's length."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.labels import label_numbers
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import group_order
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT, Wait
 
@@ -29,7 +27,7 @@ class Walk:
         # one before. Ordering them so lets the walk find each, and never lets it go in a circle.
         ticks = 3 * self._ends + (waits["kind"] <= Wait.GPU) + (waits["kind"] < Wait.GPU)
         lane = np.int64(3 * run_index.span_ns)
-        earlier = np.searchsorted(self._tracks * lane + ticks, self._causes * lane + ticks) - 1
+        earlier = intervals.passed(self._tracks * lane + ticks, self._causes * lane + ticks - 1) - 1
         earlier[(earlier < 0) | (self._tracks[earlier] != self._causes)] = ABSENT
         self._earlier = earlier
 
@@ -44,7 +42,7 @@ class Walk:
 
     def path(self, last_track: int) -> Frame:
         """Stretches in order of time that cover the slice exactly."""
-        steps, following = [], memoryview(self._earlier)
+        steps, following = [], self._earlier.data
         step = int(np.searchsorted(self._tracks, last_track, side="right")) - 1
         if step != ABSENT and self._tracks[step] == last_track:
             while step != ABSENT:
@@ -59,36 +57,8 @@ class Walk:
         return path.compress((path["end_ns"] > path["start_ns"]) & (last_track != ABSENT))
 
 
-class PathSegments(NamedTuple):
-    """The path in order of time, cut where its innermost event changes."""
-
-    times: Integers
-    tracks: Integers
-    #: The row of that event, or -1; and its label.
-    events: Integers
-    labels: Integers
-
-
-def segments_of(activity: Activity, path: Frame) -> PathSegments:
-    spans = intervals.union(
-        activity.laid_out(path["track"], np.stack([path["start_ns"], path["end_ns"]]))
-    )
-    rows = activity.drawn_on(path["track"])
-    drawn = activity.spans(rows)
-    near = np.flatnonzero(intervals.overlap_ns(drawn, spans) > 0)
-    rows, drawn = rows[near], drawn[:, near]
-    begun = activity.laid_out(
-        activity.run_index.tracks,
-        activity.run_index.start_of_process[activity.run_index.process_of_track],
-    )
-    cuts = np.sort(np.concatenate([*drawn, *spans, begun]), kind="stable")
-    kept = np.flatnonzero((cuts[1:] > cuts[:-1]) & (intervals.contains(spans, cuts[:-1]) >= 0))
-    events = np.append(rows, ABSENT)[intervals.innermost(drawn, cuts[kept])]
-    order = np.argsort(activity.times(cuts[kept]), kind="stable")
-    parts, events = np.stack([cuts[kept[order]], cuts[kept[order] + 1]]), events[order]
-    return PathSegments(
-        activity.times(parts),
-        activity.lanes(parts[0]),
-        events,
-        label_numbers(activity, events, parts[0]),
-    )
+def spans_of_path(activity: Activity, path: Frame) -> Integers:
+    """As a set, laid out by track."""
+    times = np.stack([path["start_ns"], path["end_ns"]])
+    order = group_order(path["track"], len(activity.run_index.tracks))
+    return intervals.union(activity.laid_out(path["track"], times).take(order, axis=1))

@@ -8,6 +8,7 @@ from mpitrace.analysis.slices.activity import Activity
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import Integers
+from mpitrace.model.layout import ABSENT
 
 MOST_HOPS = 32
 
@@ -29,15 +30,16 @@ def spans_of(activity: Activity, waits: Frame, lanes: Integers) -> Integers:
 def find_roots(activity: Activity, waits: Frame, chosen: Integers) -> Roots:
     """Whenever the track that is waited for is itself waiting, its cause takes its place."""
     blocked = spans_of(activity, waits, waits["track"])
-    free = intervals.outside(blocked)
     origins, spans = chosen, spans_of(activity, waits.take(chosen), waits["cause_track"][chosen])
     found = []
     for _ in range(MOST_HOPS):
-        ours, _, parts = intervals.overlaps(spans, free)
-        found.append(np.vstack([origins[ours], parts]))
-        ours, theirs, parts = intervals.overlaps(spans, blocked)
-        origins = origins[ours]
-        spans = activity.laid_out(waits["cause_track"][theirs], activity.times(parts))
+        ours, theirs, parts = intervals.cut(spans, blocked)
+        free = theirs == ABSENT
+        found.append(np.vstack([origins[ours], parts])[:, free])
+        origins = origins[ours[~free]]
+        spans = activity.laid_out(
+            waits["cause_track"][theirs[~free]], activity.times(parts[:, ~free])
+        )
         if not len(origins):
             break
     everything = np.hstack([*found, np.vstack([origins, spans])])

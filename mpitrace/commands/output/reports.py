@@ -21,6 +21,8 @@ def print_overview(trace: Trace) -> None:
     if run.command:
         print(cut(printable(shlex.join(run.command)), WIDTH))
     print(", ".join(facts) + ("" if run.complete else " (INCOMPLETE)"))
+    print()
+    print_verdict(trace)
     for by in ("kernel", "copy", "mpi", "gpu"):
         print_top(trace, by, OVERVIEW_ROWS, leaving_out=("shape", "occupancy"))
     print()
@@ -47,6 +49,19 @@ def print_top(trace: Trace, by: str, count: int, leaving_out: tuple[str, ...] = 
             print(f"… and {more:,} more (mpitrace summary --by {by})")
 
 
+def print_verdict(trace: Trace, always_steps: bool = False) -> None:
+    verdict, steps = trace.verdict(), trace.steps()
+    print_wrapped("Verdict:  ", f"{verdict['text']}.")
+    print_wrapped("Waiting:  ", f"{verdict['waiting_text']}.")
+    shares = [
+        f"{it['category']} {it['share']:.0%}" for it in trace.budget() if it["share"] >= 0.005
+    ]
+    if shares:
+        print_wrapped("Budget:   ", ", ".join(shares))
+    if steps["count"] or always_steps:
+        print_wrapped("Steps:    ", f"{steps['text']}.")
+
+
 def print_findings(trace: Trace, most: int | None = None) -> None:
     findings = trace.findings()
     print("Findings" if findings else f"Findings: none; {why_none(trace.run, trace.processes)}")
@@ -61,6 +76,11 @@ def print_efficiency(efficiency: Row) -> None:
         print(
             "\nEfficiency: {parallel:.0%} = load balance {load_balance:.0%} × "
             "communication {communication:.0%}".format_map(efficiency)
+        )
+    if efficiency.get("transfer") is not None:
+        print(
+            "Communication: {communication:.0%} = serialisation {serialisation:.0%} × "
+            "transfer {transfer:.0%}".format_map(efficiency)
         )
 
 

@@ -1,4 +1,4 @@
-"""A slice of time, and the edges between a trace's slices."""
+"""A slice of time, and the boundaries between a trace's slices."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class Slice(NamedTuple):
     dependencies: SpilledRows
 
 
-class Edges(NamedTuple):
+class Boundaries(NamedTuple):
     """Where each slice starts, and where the last stops."""
 
     times: Integers

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from mpitrace.analysis.findings.marks import Mark, Marking
-from mpitrace.analysis.slices.aggregates import Aggregate, Partials, rounded
+from mpitrace.analysis.findings.marks.mark import Mark, Marked, Pattern
+from mpitrace.analysis.slices.activity import Activity
+from mpitrace.analysis.slices.aggregates import Aggregate, rounded
 from mpitrace.analysis.slices.survey import SMALL_BYTES, Survey, host_copies
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
@@ -12,26 +13,26 @@ from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
 
+MARKS = Mark.STAGED | Mark.ROUND_TRIP | Mark.PAGEABLE | Mark.SMALL_COPY
 #: The marked copies. `guessed` are staged for messages whose sizes were not recorded.
 COPIES = Aggregate("marked copies", ("mark", "rank", "size"))
 
 
-def mark_copies(marking: Marking, survey: Survey) -> Partials:
-    chosen = host_copies(marking.activity)
-    return _Copies(marking, chosen).mark(survey) if len(chosen) else {}
+def wasteful_copies(activity: Activity, survey: Survey) -> Pattern:
+    chosen = host_copies(activity)
+    return _Copies(activity, chosen).pattern(survey) if len(chosen) else Pattern({}, {})
 
 
 class _Copies:
-    def __init__(self, marking: Marking, chosen: Integers) -> None:
-        activity = self._activity = marking.activity
-        self._marking = marking
-        self._rows, self._calls = activity.work[chosen], activity.launch[chosen]
+    def __init__(self, activity: Activity, positions: Integers) -> None:
+        self._activity, self._positions = activity, positions
+        self._rows, self._calls = activity.work[positions], activity.launch[positions]
         self._bytes, self._inward = (
             activity.bytes[self._rows],
             activity.variant[self._rows] == Direction.HtoD,
         )
 
-    def mark(self, survey: Survey) -> Partials:
+    def pattern(self, survey: Survey) -> Pattern:
         activity, rows = self._activity, self._rows
         staged, guessed = self._staged()
         spent_ns = (activity.end[rows] - activity.start[rows]).clip(min=1)
@@ -46,36 +47,24 @@ class _Copies:
             spent_ns=spent_ns,
             guessed=staged & guessed,
         )
-        parts = []
+        parts, times = [], {}
         for mark, chosen in (
             (Mark.STAGED, staged),
             (Mark.ROUND_TRIP, self._round_trips(~staged)),
             (Mark.PAGEABLE, ~small & pageable & (rates < survey.pinned_rate / 2)),
             (Mark.SMALL_COPY, small & (rates < survey.bus_rate / 2)),
         ):
-            if chosen.any():
-                self._marking.mark(mark, self._times(chosen))
+            times[mark] = Marked(self._times(chosen), activity.run_index.tracks)
             parts.append(each.compress(chosen & activity.owned[rows]))
             parts[-1]["mark"] = np.full(len(parts[-1]), int(mark))
-        return COPIES.of(**Frame.joined(parts).columns)
+        return Pattern(times, COPIES.of(**Frame.joined(parts).columns))
 
     def _times(self, chosen: Mask) -> Integers:
-        """The copies; and from their calls' start to their end, unless other work was running."""
-        activity, rows, calls = self._activity, self._rows[chosen], self._calls[chosen]
-        spans, known = activity.spans(rows), calls != ABSENT
-        lead = spans[:, known]
-        lead[0] -= (activity.start[rows[known]] - activity.start[calls[known]]).clip(min=0)
-        around = intervals.union(lead, activity.spans(calls[known]))
-        others = intervals.union(
-            activity.spans(np.setdiff1d(activity.work, rows), activity.run_index.process_of_track)
-        )
-        tracks = activity.lanes(around[0])
-        by_process = activity.laid_out(
-            activity.run_index.process_of_track[tracks], activity.times(around)
-        )
-        ours, _, alone = intervals.overlaps(by_process, intervals.outside(others))
-        return self._marking.times_on(
-            np.hstack([spans, activity.laid_out(tracks[ours], activity.times(alone))])
+        """The copies, their calls, and the delays between."""
+        activity, calls = self._activity, self._calls[chosen]
+        return intervals.union(
+            activity.spans(np.append(self._rows[chosen], calls[calls != ABSENT])),
+            activity.delays(self._positions[chosen]),
         )
 
     def _followed(

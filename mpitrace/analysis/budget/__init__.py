@@ -1,0 +1,1 @@
+"""Where the critical path's time goes: its segments, their categories and their code."""

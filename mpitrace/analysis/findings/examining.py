@@ -1,0 +1,186 @@
+"""Examines each cause in one slice: what its change saves, who waits for it, and where it shows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.analysis.budget.segments import lengths_of, spans_of
+from mpitrace.analysis.findings.cause import (
+    Cause,
+    Change,
+    Filter,
+    Lateness,
+    OwnGpus,
+    Shorten,
+    Spread,
+    StopWaiting,
+)
+from mpitrace.analysis.findings.marks.mark import Mark
+from mpitrace.analysis.findings.marks.marking import Marking
+from mpitrace.analysis.replay.balance import balanced
+from mpitrace.analysis.replay.graph import Action, Graph
+from mpitrace.analysis.replay.walk import Savings, savings_of
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
+from mpitrace.analysis.waits.roots import find_roots
+from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import sums
+from mpitrace.model.events import Integers, Mask
+from mpitrace.model.layout import ABSENT, Wait
+
+#: Only so many waits of a slice, the longest, are followed through other ranks to a cause.
+MOST_FOLLOWED = 20_000
+
+#: By cause: the time that its change touches on each rank; the waits that it is the root of; and
+#: its clearest instance, on `track`, with a track that waits for it or else the same again.
+TOUCHED = Aggregate("touched", ("cause", "rank"))
+WAITERS = Aggregate("waiters", ("cause", "rank", "name"))
+EVIDENCE = Aggregate("evidence", ("cause",), best="ns")
+
+
+class Question(NamedTuple):
+    """What a worker needs of a `Cause`."""
+
+    owned: Filter
+    change: Change
+    lateness: Lateness | None
+
+
+class Examiner:
+    def __init__(self, marking: Marking, path: Frame, graph: Graph) -> None:
+        """`path` has the critical path's segments."""
+        self._marking, self._segmenter, self._path = marking, marking.segmenter, path
+        self._activity, self._run_index = marking.activity, marking.activity.run_index
+        self._graph = graph
+
+    def examine(self, number: int, question: Question) -> tuple[Savings, Partials]:
+        owned = self._matching(self._path, question.owned)
+        late = question.lateness and self._matching(self._path, question.lateness.segments)
+        savings, touched = self._apply(question, late)
+        ranks = self._run_index.rank_of_track[touched["track"]]
+        partials = TOUCHED.of(cause=np.full(len(ranks), number), rank=ranks, ns=touched["ns"])
+        waits = None
+        if late is not None:
+            waits = self._waits_for(late)
+            partials |= WAITERS.of(
+                cause=np.full(len(waits), number),
+                rank=self._run_index.rank_of_track[waits["track"]],
+                **waits.only("name", "ns").columns,
+            )
+        evidence = self._evidence(owned, waits)
+        return savings, partials | EVIDENCE.of(
+            cause=np.full(len(evidence), number), **evidence.columns
+        )
+
+    def _matching(self, segments: Frame, wanted: Filter) -> Frame:
+        """Marks cut segments into many pieces, so the cheaper conditions go first."""
+        unmarked = Frame(**segments.columns, marks=np.zeros(len(segments), np.int32))
+        segments = segments.compress(
+            wanted._replace(marks=Mark(0)).matches(self._run_index, unmarked)
+        )
+        segments = self._marking.marked(segments, wanted.marks)
+        return segments.compress(segments["marks"] == int(wanted.marks))
+
+    def _apply(self, question: Question, late: Frame | None) -> tuple[Savings, Frame]:
+        """What the change saves, and the time that it touches by track."""
+        change, activity, actions = question.change, self._activity, self._graph.actions
+        spans, rates, ignored = intervals.NOTHING, np.zeros(0), np.zeros(len(actions), np.bool_)
+        if isinstance(change, Shorten):
+            spans = intervals.union(spans_of(self._matching(self._segmenter.work, change.segments)))
+            rates = np.full(spans.shape[1], change.share)
+        elif isinstance(change, Spread):
+            assert late is not None
+            assert question.lateness
+            times = intervals.union(activity.times(spans_of(late)))
+            spans, rates = balanced(self._segmenter, self._segmenter.work, change.ranks, times)
+            rates *= question.lateness.share
+        elif isinstance(change, OwnGpus):
+            kernels = self._matching(self._segmenter.work, question.owned)
+            spans, rates = spans_of(kernels), self._marking.turns_ns(kernels) / lengths_of(kernels)
+            ignored = self._in_window(actions["kind"] == int(Wait.QUEUE))
+            processes = self._run_index.process_of_track
+            ignored &= processes[actions["track"]] != processes[actions["cause_track"]]
+        else:
+            ignored = self._in_window(self._edges_of(change))
+        touched = Frame(track=activity.lanes(spans[0]), ns=(spans[1] - spans[0]) * rates)
+        ended = actions.compress(ignored & (actions["action"] == int(Action.END_WAIT)))
+        touched = Frame.joined([touched, Frame(track=ended["track"], ns=ended["value"])])
+        return savings_of(activity, spans, rates, ignored), touched
+
+    def _in_window(self, chosen: Mask) -> Mask:
+        return chosen & (intervals.contains(self._marking.window, self._graph.actions["time"]) >= 0)
+
+    def _edges_of(self, change: StopWaiting) -> Mask:
+        activity, actions = self._activity, self._graph.actions
+        chosen = actions["kind"] == int(change.kind)
+        if change.cause_tracks is not None:
+            chosen &= change.cause_tracks[actions["cause_track"]]
+        if change.name != ABSENT:
+            at = np.flatnonzero(chosen)
+            # A wait ends inside its call, or just as that ends; any other edge lies at its start.
+            moments = activity.laid_out(actions["track"][at], actions["time"][at])
+            before, after = (self._segmenter.at(it) for it in (moments - 1, moments))
+            chosen[at] = self._is_call(before, change) | self._is_call(after, change)
+        return chosen
+
+    def _is_call(self, segments: Frame, change: StopWaiting) -> Mask:
+        names = np.append(self._activity.name, ABSENT)[segments["row"]]
+        return (names == change.name) & (self._segmenter.sites(segments) == change.site)
+
+    def _waits_for(self, late: Frame) -> Frame:
+        """The waits whose root is in these segments, with the `ns` for which it is."""
+        activity, waits, ranks = (
+            self._activity,
+            self._segmenter.waits,
+            self._run_index.rank_of_track,
+        )
+
+        def by_rank(spans: Integers) -> Integers:
+            return activity.laid_out(ranks[activity.lanes(spans[0])], activity.times(spans))
+
+        blamed, rows = intervals.union(by_rank(spans_of(late))), self._segmenter.for_ranks
+        times = activity.times(self._segmenter.waiting[:, rows])
+        lengths = intervals.overlap_ns(
+            activity.laid_out(ranks[waits["cause_track"][rows]], times), blamed
+        )
+        unsure_ns = intervals.overlap_ns(times, intervals.union(activity.times(blamed))) - lengths
+        unsure = np.flatnonzero(unsure_ns > 0)
+        unsure = np.sort(unsure[np.argsort(-unsure_ns[unsure], kind="stable")[:MOST_FOLLOWED]])
+        if len(unsure):
+            roots = find_roots(activity, waits, rows[unsure])
+            at = np.searchsorted(rows[unsure], roots.waits)
+            lengths[unsure] = sums(
+                at, len(unsure), intervals.overlap_ns(by_rank(roots.spans), blamed)
+            )
+        return Frame(**waits.take(rows).columns, ns=lengths).compress(lengths > 0)
+
+    def _evidence(self, owned: Frame, waits: Frame | None) -> Frame:
+        """The longest unbroken stretch; or the one that a long wait follows, up to its end."""
+        activity = self._activity
+        stretches = intervals.union(spans_of(owned))
+        tracks, (starts, ends) = activity.lanes(stretches[0]), activity.times(stretches)
+        found = Frame(ns=ends - starts, start_ns=starts, end_ns=ends, track=tracks, waiter=tracks)
+        if waits is not None and len(waits) and len(found):
+            ranks = self._run_index.rank_of_track
+            waits = waits.best("ns", "cause_track", "end_ns")
+            released = activity.laid_out(ranks[waits["cause_track"]], waits["end_ns"])
+            order = np.argsort(released, kind="stable")
+            at = intervals.passed(released[order], activity.laid_out(ranks[tracks], starts))
+            waits = waits.take(order[at.clip(max=len(order) - 1)])
+            follows = (ranks[waits["cause_track"]] == ranks[tracks]) & (at < len(order))
+            found = (
+                Frame(
+                    ns=np.minimum(found["ns"], waits["ns"]) + self._run_index.run_ns,
+                    start_ns=np.minimum(starts, waits["start_ns"]),
+                    end_ns=np.maximum(ends, waits["end_ns"]),
+                    track=tracks,
+                    waiter=waits["track"].astype(np.int64),
+                ).compress(follows)
+                if follows.any()
+                else found
+            )
+        return found.take(np.argsort(-found["ns"], kind="stable")[:1])
+
+
+def question_of(cause: Cause) -> Question:
+    return Question(cause.owned, cause.change, cause.lateness)

@@ -1,0 +1,1 @@
+"""Marks the times of one slice that fit a wasteful pattern."""

@@ -1,0 +1,173 @@
+"""Causes in ranks that keep other ranks waiting."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mpitrace.analysis.budget.categories import WORK, Category
+from mpitrace.analysis.budget.naming import codes_of, largest, name_code
+from mpitrace.analysis.findings.cause import (
+    Cause,
+    Change,
+    Filter,
+    Lateness,
+    Shorten,
+    Spread,
+    StopWaiting,
+)
+from mpitrace.analysis.findings.ledger import Ledger
+from mpitrace.analysis.findings.marks.lateness import few_of
+from mpitrace.analysis.findings.marks.mark import Mark
+from mpitrace.analysis.findings.rules.excess import AWAITED, MOSTLY, Blame, Loads, find_blame
+from mpitrace.analysis.slices.labels import NOT_BEGUN
+from mpitrace.analysis.tables.totals import TOTALS, of_kind
+from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import positions_of
+from mpitrace.model.events import Floats, Integers, Mask
+from mpitrace.model.layout import Kind, Wait
+from mpitrace.text.cpus import crowding
+from mpitrace.text.units import format_ns, format_ranks
+
+#: A rank is named if it caused this much of what the worst one did.
+FAIR_SHARE = 0.2
+
+
+def late_ranks(ledger: Ledger) -> Iterator[Cause]:
+    if not ledger.matters(ledger.rows(AWAITED)["ns"].sum()):
+        return
+    loads = Loads(ledger)
+    blames = [it for it in find_blame(ledger, loads) if ledger.matters(it.ns.sum())]
+    causes = [_cause_of(ledger, loads, it) for it in blames]
+    for cause, blame in zip(causes, blames, strict=True):
+        ledger.charge(cause.owned, blame.ns)
+    yield from causes
+
+
+def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
+    run_index, cost_ns = ledger.run_index, float(blame.ns.sum())
+    tracks = np.isin(run_index.rank_of_track, blame.ranks)
+    owned = Filter(WORK, tracks=tracks, codes=blame.codes)
+    lateness, late = _lateness(ledger, owned, cost_ns)
+    by_rank = np.bincount(late["rank"], late["ns"], loads.size)
+    named = by_rank >= FAIR_SHARE * by_rank.max()
+    rows = _weighted(ledger, ledger.rows(owned), blame)
+    code, spent_ns = name_code(run_index, rows), loads.in_codes(blame.codes)
+    pair_kind, others = _pair_kind(late), loads.workers & ~named
+    kind = pair_kind.name.lower() if pair_kind else "straggler"
+
+    change: Change = Spread(loads.workers)
+    remedy, advice = "Spreading that evenly", ""
+    if largest(rows, "label")[0] == NOT_BEGUN:
+        change = Shorten(Filter((Category.UNRECORDED,), labels=np.array([NOT_BEGUN])))
+        what, remedy = "was still in", "Beginning all ranks together"
+        advice = "Record several steps, to see whether it is always late, and why."
+    elif blame.is_excess:
+        heavy, is_few = _heavy(spent_ns, loads.workers)
+        named = (named | heavy) if (heavy & named).any() else named
+        others = loads.workers & ~named
+        if not is_few and not pair_kind:
+            kind, mean_ns = "imbalance", spent_ns[loads.workers].mean()
+            cost_ns = min(cost_ns, spent_ns.max() - mean_ns)
+        what = _excess_text(
+            ledger, kind, spent_ns, named, others if others.any() else loads.workers
+        )
+        heavy_ranks = format_ranks(run_index.ranks[named].tolist())
+        advice = f"To get there, move work from {heavy_ranks} to the others."
+        if blame.is_extra:
+            change = Shorten(owned._replace(tracks=named[run_index.rank_of_track]))
+            remedy = "Taking that off the path"
+            advice = "Do it less often, share it out, or let a thread do it beside the main work."
+    elif named.sum() > 1:
+        what, remedy = "were last in turn, after time in", "Even steps"
+        advice = "Even out that time, or synchronise less often, so that the delays average out."
+    else:
+        what, remedy = "was behind without more work than the others, and still in", "Keeping up"
+        advice = "Let the others do their own work at the same time, or find what delays its start."
+    if pair_kind and not _has_more_work(loads, named, cost_ns):
+        change, advice = StopWaiting(pair_kind, tracks), _reordering(ledger, pair_kind, named)
+        remedy = f"{'Sending' if pair_kind == Wait.LATE_SENDER else 'Receiving'} in time"
+        what = f"{'sent' if pair_kind == Wait.LATE_SENDER else 'received'} only after time in"
+    if not run_index.knows_cpu_use and (crowded := crowding(ledger.results.merged.processes)):
+        advice += f" But {crowded}, so a rank may just be waiting for its turn."
+    return Cause(
+        kind=kind,
+        owned=owned,
+        cost_ns=cost_ns,
+        is_lasting=ledger.is_lasting(late, cost_ns),
+        ranks=run_index.ranks[named].tolist(),
+        site=code.site,
+        describe=lambda ranks, waiting: f"{ranks} {what} {code.text}{waiting}",
+        change=change,
+        remedy=remedy,
+        advice=advice,
+        lateness=lateness,
+    )
+
+
+def _lateness(ledger: Ledger, owned: Filter, cost_ns: float) -> tuple[Lateness, Frame]:
+    """Others may have waited during the blamed code itself, or only during what followed."""
+    for segments in (owned._replace(marks=AWAITED.marks), AWAITED._replace(tracks=owned.tracks)):
+        if (late := ledger.rows(segments))["ns"].sum() >= 0.9 * cost_ns:
+            break
+    return Lateness(segments, min(cost_ns / max(late["ns"].sum(), 1), 1)), late
+
+
+def _weighted(ledger: Ledger, rows: Frame, blame: Blame) -> Frame:
+    """So that each piece of code has the time that it is blamed for."""
+    at = positions_of(codes_of(ledger.run_index, rows), blame.codes)
+    rows["ns"] = rows["ns"] * blame.ns[at] / np.bincount(at, rows["ns"])[at]
+    return rows
+
+
+def _pair_kind(late: Frame) -> Wait | None:
+    """A rank that several wait for at once is no partner's problem, but a straggler."""
+    by_one = late["ns"] * (late["marks"] & int(Mark.BY_SEVERAL | Mark.MOST_WAIT) == 0)
+    for kind in (Wait.LATE_SENDER, Wait.LATE_RECEIVER):
+        if by_one[late["marks"] & int(Mark[kind.name]) != 0].sum() > late["ns"].sum() / 2:
+            return kind
+    return None
+
+
+def _heavy(spent_ns: Floats, workers: Mask) -> tuple[Mask, bool]:
+    """The ranks with more than their share, and whether those are a few that stand apart."""
+    falling = np.sort(spent_ns[workers])[::-1]
+    drops = -np.diff(falling)[: few_of(len(falling))]
+    if len(drops) and drops.max() >= MOSTLY * (falling[0] - falling[-1]):
+        return workers & (spent_ns >= falling[drops.argmax()]), True
+    return workers & (spent_ns > falling.mean()), False
+
+
+def _excess_text(ledger: Ledger, kind: str, spent_ns: Floats, named: Mask, others: Mask) -> str:
+    if kind == "imbalance":
+        least = np.flatnonzero(others)[spent_ns[others].argmin()]
+        return (
+            f"spent up to {format_ns(spent_ns[named].max() - spent_ns[least])} more than rank "
+            f"{ledger.run_index.ranks[least]} in"
+        )
+    more_ns = max(spent_ns[named].mean() - spent_ns[others].mean(), 0)
+    whom = "the others" if others.sum() > 1 else f"rank {ledger.run_index.ranks[others][0]}"
+    return f"spent {format_ns(more_ns)} more than {whom} in"
+
+
+def _has_more_work(loads: Loads, named: Mask, cost_ns: float) -> bool:
+    """Then no order of calls makes up for it."""
+    others = loads.workers & ~named
+    more_ns = loads.busy_ns[named].mean() - loads.busy_ns[others].mean() if others.any() else 0
+    return bool(more_ns >= MOSTLY * cost_ns)
+
+
+def _reordering(ledger: Ledger, kind: Wait, named: Mask) -> str:
+    """It never recommends a call that the program already makes."""
+    ranks: Integers = ledger.run_index.ranks[named]
+    calls = of_kind(ledger.results.aggregates[TOTALS], Kind.MPI)
+    late, waiting = (
+        {ledger.run_index.names[it] for it in np.unique(calls["key"][chosen])}
+        for chosen in (np.isin(calls["rank"], ranks), ~np.isin(calls["rank"], ranks))
+    )
+    if kind == Wait.LATE_SENDER:
+        if waiting & {"MPI_Irecv", "MPI_Recv_init"} or not waiting:
+            return "Send before that work, or give the receiver more to do before it waits."
+        return "Send before that work, or let the receiver work between MPI_Irecv and its wait."
+    if late & {"MPI_Irecv", "MPI_Recv_init"}:
+        return "Complete the receive before that work, or let the sender wait only after its own."
+    return "Post the receive before that work, with MPI_Irecv."

@@ -1,0 +1,1 @@
+"""The steps of a periodic run: where they begin, and which stand out."""

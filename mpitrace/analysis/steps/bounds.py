@@ -1,0 +1,58 @@
+"""Collects the steps' bounds from the slices, in bounded memory."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from mpitrace.analysis.steps.marker import Marker
+from mpitrace.columns.frames import Frame
+from mpitrace.model.events import Integers
+from mpitrace.model.layout import Kind
+
+#: Beyond this, each row of the table stands for several steps.
+MOST_ROWS = 1 << 14
+
+
+class Steps(NamedTuple):
+    source: str
+    #: Each row's start, and last the end of the last.
+    bounds_ns: Integers
+    #: The number of each row's first step, and how many steps it has.
+    numbers: Integers
+    counts: Integers
+
+
+class StepCollector:
+    def __init__(self, marker: Marker, names: list[str]) -> None:
+        self.marker, self._names = marker, names
+        self._is_range = marker.kind == Kind.RANGE
+        #: Every `_together`-th step's start.
+        self._starts = np.array([] if self._is_range else [marker.start_ns], np.int64)
+        self._together, self._seen, self._end_ns, self._first_number = 1, 0, 0, 0
+
+    def add(self, found: Frame) -> None:
+        """The marker's occurrences in the next slice."""
+        if self._is_range:  # One inside another begins no step.
+            reach = np.maximum.accumulate(np.append(self._end_ns, found["end_ns"]))
+            found, self._end_ns = found.compress(found["start_ns"] >= reach[:-1]), int(reach[-1])
+            if len(found) and not self._seen:
+                number = re.search(r"\d{1,9}$", self._names[found["name"][0]])
+                self._first_number = int(number[0]) if number else 0
+            times, ordinals = found["start_ns"], self._seen + np.arange(len(found))
+        else:
+            times, ordinals = found["end_ns"], self._seen + 1 + np.arange(len(found))
+            self._end_ns = int(times[ordinals % self.marker.stride == 0].max(initial=self._end_ns))
+        self._seen += len(found)
+        kept = times[ordinals % (self.marker.stride * self._together) == 0]
+        self._starts = np.append(self._starts, kept)
+        while len(self._starts) > MOST_ROWS:
+            self._starts, self._together = self._starts[::2], 2 * self._together
+
+    def steps(self) -> Steps | None:
+        if not (count := self._seen // self.marker.stride):
+            return None
+        firsts = np.arange(0, count, self._together)
+        bounds = np.maximum.accumulate(np.append(self._starts[: len(firsts)], self._end_ns))
+        counts = np.diff(firsts, append=count)
+        return Steps(self.marker.text, bounds, self._first_number + firsts, counts)

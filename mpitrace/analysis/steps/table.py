@@ -1,0 +1,135 @@
+"""Each step's length and slowest rank; warm-up, steady state, and what sets outliers apart."""
+
+import numpy as np
+
+from mpitrace.analysis.budget.categories import Category
+from mpitrace.analysis.budget.naming import code_text, codes_of
+from mpitrace.analysis.budget.segments import lengths_of, overlaid
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
+from mpitrace.analysis.slices.results import Results
+from mpitrace.analysis.slices.run_index import RunIndex
+from mpitrace.analysis.steps.bounds import Steps
+from mpitrace.columns.frames import Frame
+from mpitrace.model.events import Floats, Integers, Mask
+from mpitrace.model.layout import ABSENT
+from mpitrace.model.metadata import Row
+from mpitrace.text.units import counted, format_ns, format_runs, runs_of
+
+#: The critical path's time in each row of the table of steps.
+IN_STEPS = Aggregate("path in steps", ("step", "rank", "code"))
+#: A step is warm-up or an outlier if it takes this much longer than the median, and also lies
+#: this many median deviations above it.
+WARM_UP_FACTOR, OUTLIER_FACTOR, DEVIATIONS = 1.2, 1.5, 6
+
+
+def measure_steps(run_index: RunIndex, path: Frame, steps: Steps | None) -> Partials:
+    if steps is None:
+        return {}
+    spans = np.stack([steps.bounds_ns[:-1], steps.bounds_ns[1:]])
+    layer = spans, np.arange(spans.shape[1])
+    path = Frame(**path.only("start", "end", "track").columns, code=codes_of(run_index, path))
+    path, rows = overlaid(path, layer, -path["track"] * run_index.span_ns)
+    found = Frame(
+        step=rows,
+        rank=run_index.rank_of_track[path["track"]],
+        code=path["code"],
+        ns=lengths_of(path),
+    )
+    return IN_STEPS.of(**found.compress(rows != ABSENT).columns)
+
+
+def step_tables(results: Results, steps: Steps | None) -> dict[str, list[Row]]:
+    """`step` has a row for each, and `steps` one for all."""
+    path = results.aggregates[IN_STEPS] if steps else None
+    if steps is None or path is None or not len(path):
+        keys = "count", "source", "median_ns", "warm_up", "outliers"
+        text = "No steps were found: no range, sequence of MPI calls or kernels repeats for long"
+        return {"step": [], "steps": [dict.fromkeys(keys) | {"text": text}]}
+    rows, path["step"] = np.unique(path["step"], return_inverse=True)
+    totals_ns, counts, numbers = (
+        np.diff(steps.bounds_ns)[rows],
+        steps.counts[rows],
+        steps.numbers[rows],
+    )
+    lengths = totals_ns / counts
+    warm_up, outliers = _unusual(lengths)
+    steady = ~warm_up & ~outliers
+    median_ns, excess = float(np.median(lengths[~warm_up])), _excess(path, counts, steady)
+    why = dict(zip(*excess.best("ns", "step").only("step", "code").columns.values(), strict=True))
+    # All ranks leave a transfer together, so it says nothing about which of them is slow.
+    own = path["ns"] * (path["code"] != -1 - Category.COMMUNICATION) + 1e-9 * path["ns"]
+    by_rank = Frame(step=path["step"], rank=path["rank"], ns=own).folded("step", "rank")
+    slowest = by_rank.best("ns", "step")["rank"]
+    table = [
+        {
+            "step": int(numbers[at]),
+            "start_ns": int(steps.bounds_ns[rows[at]]),
+            "total_ns": int(totals_ns[at]),
+            "slowest_rank": int(results.run_index.ranks[slowest[at]]),
+            "count": int(counts[at]),
+            "phase": "steady" if steady[at] else "warm-up" if warm_up[at] else "outlier",
+            "longer_in": None if steady[at] else code_text(results.run_index, why[at]),
+        }
+        for at in range(len(rows))
+    ]
+
+    def compared(chosen: Mask) -> str:
+        by_code = excess.compress(chosen[excess["step"]]).folded("code")
+        code = code_text(results.run_index, int(by_code["code"][by_code["ns"].argmax()]))
+        return f"{np.median(lengths[chosen]) / max(median_ns, 1):.1f} times as long, in {code}"
+
+    count = int(counts.sum())
+    text = f"{counted(count, 'step')} of {'about ' * (count > 1)}{format_ns(median_ns)}, "
+    text += f"by {steps.source}"
+    if warm_up.any():
+        first = int(counts[warm_up].sum())
+        text += f". The first {'takes' if first == 1 else f'{first:,} take'} {compared(warm_up)}"
+    every, periodic = _periodic(outliers)
+    if every:
+        text += f". Every {_ordinal(every * int(counts[0]))} step takes {compared(periodic)}"
+    if (others := outliers & ~periodic).any():
+        which = format_runs(runs_of(numbers[others].tolist()), most=4)
+        text += f". Step {which} takes" if others.sum() == 1 else f". Steps {which} take"
+        text += f" {compared(others)}"
+    overview = {"count": count, "source": steps.source, "median_ns": round(median_ns)}
+    overview |= {
+        "warm_up": int(counts[warm_up].sum()),
+        "outliers": int(outliers.sum()),
+        "text": text,
+    }
+    return {"step": table, "steps": [overview]}
+
+
+def _unusual(lengths: Floats) -> tuple[Mask, Mask]:
+    """The slow steps at the start, and the much slower ones among the rest."""
+    median = np.median(lengths)
+    beyond_noise = lengths > median + DEVIATIONS * np.median(np.abs(lengths - median))
+    beyond_noise &= len(lengths) >= 3
+    warm_up = np.logical_and.accumulate(beyond_noise & (lengths > WARM_UP_FACTOR * median))
+    return warm_up, beyond_noise & (lengths > OUTLIER_FACTOR * median) & ~warm_up
+
+
+def _excess(path: Frame, counts: Integers, steady: Mask) -> Frame:
+    """By step and code, the time beyond what a steady step spends there."""
+    by_code = path.only("step", "code", "ns").folded("step", "code")
+    _, ids = np.unique(by_code["code"], return_inverse=True)
+    usual_ns = np.bincount(ids, by_code["ns"] * steady[by_code["step"]]) / counts[steady].sum()
+    by_code["ns"] = by_code["ns"] - usual_ns[ids] * counts[by_code["step"]]
+    return by_code
+
+
+def _periodic(outliers: Mask) -> tuple[int, Mask]:
+    """The period of the outliers, if three or more come regularly; and which those are."""
+    at, places = np.flatnonzero(outliers), np.arange(len(outliers))
+    gaps = np.concatenate([at[lag:] - at[:-lag] for lag in (1, 2, 3)])
+    for every in sorted(np.argsort(-np.bincount(gaps[gaps > 1]), kind="stable")[:4].tolist()):
+        if every > 1:
+            due = places % every == np.bincount(at % every).argmax()
+            if (due & outliers).sum() >= max(3, 0.7 * due.sum()):
+                return every, due & outliers
+    return 0, np.zeros(len(outliers), np.bool_)
+
+
+def _ordinal(number: int) -> str:
+    endings = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
+    return f"{number:,}{endings.get(number % 10, 'th')}"
