@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check
 # PyPI's MPICH, kept to this machine.
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
-RECORDER_SOURCES := setup.py mpitrace/model/layout.py $(shell find launch/command launch/layer launch/native launch/sampler -name "*.[ch]" -o -name "*.py")
+C_SOURCES := setup.py $(wildcard mpitrace/columns/*.c mpitrace/analysis/*/*.c) mpitrace/model/layout.py $(shell find launch/command launch/layer launch/native launch/sampler -name "*.[ch]" -o -name "*.py")
 
 .PHONY: help demo test test-gpu check-wheel check-release check-slurm check-hosts check-pyfr gpu-kit check-gpu-kit dist lint format clean
 
@@ -59,12 +59,12 @@ format: $(VENV)/.lint node_modules/.package-lock.json ## Format the Python and J
 	npm run --silent format
 
 clean: ## Remove what the other targets installed and built
-	rm -rf $(VENV) build dist node_modules launch/*.so launch/mpitrace_sampler *.egg-info
+	rm -rf $(VENV) build dist node_modules launch/*.so mpitrace/columns/*.so launch/mpitrace_sampler *.egg-info
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.package: $(VENV)/pyvenv.cfg pyproject.toml $(RECORDER_SOURCES)
+$(VENV)/.package: $(VENV)/pyvenv.cfg pyproject.toml $(C_SOURCES)
 	$(PIP) --editable ".[mpi4py]" mpich
 	@touch $@
 

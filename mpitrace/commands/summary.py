@@ -29,5 +29,7 @@ def run(options: argparse.Namespace) -> int:
         by = options.by or default_view(trace.summary)
         rows = trace.summary(by, sort=options.sort)
     terminal.print_rows(view_for(by, trace.gpus), rows, options.format)
+    if by == "step" and options.format == "text":
+        terminal.print_wrapped("", f"{trace.steps()['text']}.")
     reports.print_notices(trace.run)
     return 0

@@ -168,7 +168,7 @@ VIEWS = {
             Column("total_ns", "total", "ns"),
             Column("share", "of run", "share"),
             Column("function", "most in", "name"),
-            Column("line", "line", "text"),
+            Column("where", "where", "text"),
         ),
     ),
     "step": View(

@@ -27,7 +27,7 @@ def late_page(page_of):
 def test_click_on_a_finding_zooms_to_its_evidence(late_page, open_page):
     report = open_page(late_page)
     finding = report.page.locator("#findings button").first
-    assert "Rank 2 kept 2 ranks waiting for 60.0 ms" in finding.inner_text()
+    assert "kept 2 ranks waiting in MPI_Allreduce for 60.0 ms each" in finding.inner_text()
     assert "kernel <b>slow</b>" in finding.inner_text()
     finding.click()
     report.settle()

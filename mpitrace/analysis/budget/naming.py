@@ -1,6 +1,5 @@
 """Names the code that some of the path's time was spent in."""
 
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,12 @@ from mpitrace.analysis.slices.labels import HOST_WORK, LAUNCH, NOT_BEGUN, kinds_
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns.frames import Frame
 from mpitrace.model.calls import Does
-from mpitrace.model.code import Site
+from mpitrace.model.code import NO_SITE, Site
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.kinds import KIND_SLOTS, is_gpu_work
 from mpitrace.model.layout import ABSENT, Kind
 from mpitrace.model.metadata import Row
+from mpitrace.text.sites import file_and_line
 
 #: With this share of some time, one thing stands for all of it; with the next, for most of it.
 NEARLY_ALL, MOST = 0.9, 0.5
@@ -52,7 +52,7 @@ def largest(rows: Frame, key: str) -> tuple[int, float]:
 
 
 def site_keys(run_index: RunIndex, site: int) -> Row:
-    return (Site(None, None, None) if site == ABSENT else run_index.code.sites[site])._asdict()
+    return (NO_SITE if site == ABSENT else run_index.code.sites[site])._asdict()
 
 
 def quoted(name: str) -> str:
@@ -61,8 +61,7 @@ def quoted(name: str) -> str:
 
 def place_text(site: Row) -> str:
     """As "app.py:12"; without debug information, the library's name."""
-    file = PurePosixPath(site["file"] or "").name
-    return f"{file}:{site['line']}" if site["line"] else file
+    return file_and_line(Site(**site)) or ""
 
 
 def call_site_text(site: Row) -> str:

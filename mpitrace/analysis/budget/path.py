@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpitrace.analysis.budget.categories import Category
-from mpitrace.analysis.budget.naming import site_keys
+from mpitrace.analysis.budget.naming import place_text, site_keys
 from mpitrace.analysis.budget.segments import Segmenter, lengths_of
 from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.labels import label_of
@@ -60,7 +60,8 @@ def path_rows(results: Results) -> list[Row]:
             "total_ns": it["ns"],
             "share": it["ns"] / max(results.selected_ns, 1),
             "category": Category(it["category"]).key,
-            **site_keys(run_index, it["site"]),
+            **(site := site_keys(run_index, it["site"])),
+            "where": place_text(site) or None,
         }
         for it in totals.take(np.argsort(-totals["ns"], kind="stable")).rows()
     ]
