@@ -1,5 +1,6 @@
 """The Python API: `load`, `merge` and the `Trace` that they return."""
 
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
@@ -118,6 +119,25 @@ class Trace:
     @cached_property
     def samples(self) -> Table:
         return self._events(Kind.SAMPLE)
+
+    @cached_property
+    def code_samples(self) -> Table:
+        """What each thread was running, each with the time that it stands for."""
+        return self._events(Kind.CODE)
+
+    @cached_property
+    def off_cpu(self) -> Table:
+        """When threads had no CPU; the `name` is "blocked" or "descheduled"."""
+        return self._events(Kind.OFF_CPU)
+
+    def call_path(self, path: float) -> list[Row]:
+        """For a table's `path`: each frame's `function`, `file` and `line`, innermost first."""
+        code = self._merged.code
+        if math.isnan(path):
+            return []
+        if not 0 <= path < len(code.site_of_path):
+            raise MpitraceError(f"there is no call path {path}; take one from a table's `path`")
+        return [frame._asdict() for frame in code.frames(int(path))]
 
     @cached_property
     def messages(self) -> Table:

@@ -17,6 +17,7 @@ from tests.synthetic import Rank, write_run
 
 PINNED = Path(__file__).with_name("surface.json")
 TABLES = ("kernels", "copies", "memsets", "api_calls", "mpi_calls", "ranges", "samples", "messages")
+TABLES += ("code_samples", "off_cpu")
 MS = 10**6
 
 

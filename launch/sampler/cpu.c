@@ -32,7 +32,8 @@ static void read_status(pid_t pid, struct thread *thread) {
     static char text[16384];
     static int of_main_thread;
     bool is_main = thread->id == pid;
-    int file = is_main && of_main_thread ? of_main_thread : open_task_file(pid, thread->id, "status");
+    int file =
+        is_main && of_main_thread ? of_main_thread : open_task_file(pid, thread->id, "status");
     ssize_t size = pread(file, text, sizeof text - 1, 0);
     if (is_main) of_main_thread = file;
     else close(file);

@@ -46,7 +46,8 @@ static pid_t pid_in_journal(const char *path) {
     if (!journal) return 0;
     int pid;
     char comma;
-    bool found = fscanf(journal, "{\"type\":\"process\",\"version\":%*d,\"pid\":%d%c", &pid, &comma) == 2;
+    bool found =
+        fscanf(journal, "{\"type\":\"process\",\"version\":%*d,\"pid\":%d%c", &pid, &comma) == 2;
     fclose(journal);
     return found ? pid : 0;
 }

@@ -97,7 +97,7 @@ static void take_native_samples(struct thread *thread) {
 }
 
 /* A Python thread is sampled once a period, whether it runs or not. While it runs, the kernel's
- * sample wakes us and so sets the moment; both stacks are then known. Returns when it is next due. */
+ * sample wakes us and so sets the moment; both stacks are then known. Returns when next due. */
 static int64_t sample_python(struct thread *thread) {
     struct native_sample sample = {.frame = ABSENT};
     bool in_step = false;
@@ -171,7 +171,8 @@ static void remove_thread(struct thread *thread) {
 static void tell_of_stop(char state) {
     static char told;
     if (state != 'T' && state != 't') state = 0;
-    if (state != told) journal_setting("stopped", state == 'T' ? "signal" : state ? "debugger" : "");
+    if (state != told)
+        journal_setting("stopped", state == 'T' ? "signal" : state ? "debugger" : "");
     told = state;
 }
 
@@ -242,7 +243,8 @@ static void sample_until_end(const char *stem) {
             if (searches < FIRST_SEARCHES || budget_ns > 1000 * MILLISECOND / BUDGET_PARTS)
                 budget_ns = 1000 * MILLISECOND / BUDGET_PARTS;
             struct pollfd input;
-            if (budget_ns < 0 && !wait_unless_dismissed(&input, 1, -budget_ns * BUDGET_PARTS)) return;
+            if (budget_ns < 0 && !wait_unless_dismissed(&input, 1, -budget_ns * BUDGET_PARTS))
+                return;
         }
         if (!sample_python_and_wait(tick_ns)) return;
     }

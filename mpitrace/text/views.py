@@ -93,6 +93,28 @@ VIEWS = {
         ),
     ),
     "api": View("Device calls", (Column("name", "call", "text"), *_TIMES, *_SPREAD)),
+    "site": View(
+        "Call sites",
+        (
+            Column("name", "call", "name"),
+            Column("function", "in", "text"),
+            Column("where", "at", "text"),
+            *_TIMES[:2],
+            Column("wait_ns", "waiting", "ns"),
+            Column("bytes", "bytes", "bytes"),
+        ),
+    ),
+    "function": View(
+        "Functions",
+        (
+            Column("function", "function", "text"),
+            Column("where", "hottest at", "text"),
+            Column("self_ns", "self", "ns"),
+            Column("share", "share", "share"),
+            Column("total_ns", "total", "ns"),
+            *_SPREAD,
+        ),
+    ),
     "range": View("Ranges", (Column("name", "range", "text"), *_INSIDE)),
     "stage": View("Stages", (Column("name", "stage", "text"), *_INSIDE)),
     "rank": View(
@@ -106,6 +128,9 @@ VIEWS = {
             Column("dtoh_bytes", "DtoH", "bytes"),
             Column("mpi_calls", "MPI calls", "count"),
             Column("mpi_ns", "in MPI", "ns"),
+            Column("cpu_ns", "on CPU", "ns"),
+            Column("blocked_ns", "blocked", "ns"),
+            Column("descheduled_ns", "descheduled", "ns"),
             Column("lost", "lost", "count"),
             Column("complete", "complete", "flag"),
         ),

@@ -110,7 +110,8 @@ class Driver:
 
     def enter_call(self, name, correlation):
         """Gives the subscriber its callback, as the call begins."""
-        self.library.double_enter_call(*self._calls[name], correlation)
+        if name in self._calls:
+            self.library.double_enter_call(*self._calls[name], correlation)
 
     def synchronization(self, place, what, event=0):
         """`what` is "stream", "event", "device", or "stream for event", which blocks no thread."""

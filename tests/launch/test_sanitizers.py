@@ -10,6 +10,8 @@ from tests.launch.cupti.test_awaits import WAITS
 from tests.launch.mpi.other_mpis import check_traffic
 from tests.launch.nvtx.test_nvtx import compile_annotations
 from tests.launch.recorded import recorded
+from tests.launch.stacks.pythons import check_sites_and_samples
+from tests.launch.stacks.test_call_paths import check_c_sites
 from tests.running import MPICH, OPEN_MPI, PROGRAMS, mpitrace, run, succeeded
 
 
@@ -37,6 +39,16 @@ def test_messages_and_collectives_are_clean(mpi, sanitized, tmp_path):
     check_traffic(mpi, tmp_path, *sanitized)
     program = mpi.compile(PROGRAMS / "collectives.c", tmp_path / "collectives")
     assert succeeded(mpi.trace(4, tmp_path / "collectives-out", *sanitized, program)).stderr == ""
+
+
+def test_call_paths_and_the_sampler_are_clean(sanitized, tmp_path):
+    check_c_sites(tmp_path, ["-O2"], *sanitized)
+    # The sanitized sampler runs in place of the wrapper's, until the program closes its output.
+    (sampler,) = sanitized[1].parent.rglob("mpitrace_sampler")
+    pipeline = f'"$@" | {sampler} "$MPITRACE_INTERNAL_SPOOL"'
+    before = "--sources", "mpi,paths", "sh", "-c", pipeline, "sh", *sanitized
+    trace = check_sites_and_samples(sys.executable, tmp_path / "python", *before)
+    assert trace.processes[0].sampler_ns, "only a sampler that ends well tells its time"
 
 
 def test_nvtx_is_clean(sanitized, tmp_path):

@@ -70,8 +70,9 @@ def test_rank_that_never_entered_a_collective_is_named_also_after_the_kill(tmp_p
     cause = "rank 3 never entered the MPI_Allreduce that 7 others are in"
     with hung(tmp_path, 8, source) as out:
         status(out, 8)
-        lines = succeeded(running.mpitrace("status", out)).stdout.splitlines()
-    assert [line.partition(", for ")[0] for line in lines] == [
+        positions, *stacks = succeeded(running.mpitrace("status", out)).stdout.split("\n\n")
+    assert [it.partition(":")[0] for it in stacks] == ["Stack of ranks 0-2, 4-7", "Stack of rank 3"]
+    assert [line.partition(", for ")[0] for line in positions.splitlines()] == [
         "ranks 0-2, 4-7: in MPI_Allreduce, within solve (among 8 ranks)",
         "rank 3: outside MPI after MPI_Allreduce, within solve",
         f"Cause: {cause} (outside MPI after MPI_Allreduce, within solve",

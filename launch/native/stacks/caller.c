@@ -233,7 +233,8 @@ unwind(struct thread_paths *thread, const uintptr_t *saved, void *callers_stack,
     words->count = 1;
     words->addresses[0] = (uintptr_t)&saved[1];
     /* The bounds of a fibre's stack, or a signal handler's, are not known. */
-    bool on_stack = (uintptr_t)saved >= thread->stack_bottom && (uintptr_t)saved < thread->stack_top;
+    bool on_stack =
+        (uintptr_t)saved >= thread->stack_bottom && (uintptr_t)saved < thread->stack_top;
     if (on_stack) {
         do thread->instructions[count++] = unwinding.instruction;
         while (count < MOST_NATIVE_FRAMES &&
@@ -244,8 +245,10 @@ unwind(struct thread_paths *thread, const uintptr_t *saved, void *callers_stack,
     path->frame = native_frame(thread, count);
     path->path = ABSENT;
     path->stack_pointer = on_stack && words->count <= MOST_CHECKS ? (uintptr_t)saved : 0;
-    for (count = 0; path->stack_pointer && (count < words->count || count % CHECKS_AT_ONCE); count++) {
-        const uintptr_t *word = (const uintptr_t *)words->addresses[count < words->count ? count : 0];
+    if (!path->stack_pointer) return;
+    /* The first check is repeated, to make up a whole number of rounds. */
+    for (count = 0; count < words->count || count % CHECKS_AT_ONCE; count++) {
+        const uintptr_t *word = (void *)words->addresses[count < words->count ? count : 0];
         path->checks[count] = (struct check){word, *word};
     }
     path->end = path->checks + count;

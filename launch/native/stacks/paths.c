@@ -47,7 +47,8 @@ int32_t paths_text(const char *text) { return stamped_text(text, ""); }
 static const ElfW(Nhdr) *build_id_note(const char *at, size_t bytes) {
     while (bytes >= sizeof(ElfW(Nhdr))) {
         const ElfW(Nhdr) *note = (const void *)at;
-        size_t size = sizeof *note + (note->n_namesz + 3ul) / 4 * 4 + (note->n_descsz + 3ul) / 4 * 4;
+        size_t size =
+            sizeof *note + (note->n_namesz + 3ul) / 4 * 4 + (note->n_descsz + 3ul) / 4 * 4;
         if (size > bytes) break;
         if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && !memcmp(note + 1, "GNU", 4))
             return note->n_descsz <= LONGEST_BUILD_ID ? note : NULL;

@@ -40,7 +40,7 @@ struct unwinding {
     uintptr_t stack_pointer, frame_pointer, link_register;
     /* Where `frame_pointer` was read, or 0. */
     uintptr_t frame_pointer_from;
-    /* The stack ends at `top`. Adding `shift` to one of its addresses gives where it can be read. */
+    /* The stack ends at `top`. An address plus `shift` is where its word can be read. */
     uintptr_t top, shift;
     /* May be NULL. */
     struct stack_words *read;

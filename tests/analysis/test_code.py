@@ -1,0 +1,97 @@
+"""The tables, comparisons and exports of a simulated run with call paths and samples."""
+
+import csv
+import json
+
+import pytest
+
+import mpitrace
+from mpitrace.model.layout import Kind, OffCpu
+from mpitrace.viz.documents import appendix
+from mpitrace.viz.redaction import Redaction
+from tests.synthetic import Rank, write_run
+
+MS, FILE = 10**6, "/home/ann/secret project/app.py"
+
+
+def run_of(directory, late_ms=8, shift=0):
+    """Rank 1 computes for `late_ms` before an allreduce that takes 1 ms, and rank 0 for 2."""
+    directory.mkdir(exist_ok=True)
+    ranks, end = [Rank(it, 2, pid=1, has_cpu_times=True) for it in range(2)], (late_ms + 1) * MS
+    for rank, busy_ms in zip(ranks, (2, late_ms), strict=True):
+        main = ("main", FILE, 30 + shift)
+        for ms in range(late_ms + 1):
+            frame = ("reduce", FILE, 20) if ms >= busy_ms else ("smooth", FILE, 11 if ms else 10)
+            path = rank.path(frame, main, sampled=True)
+            rank.event(Kind.CODE, "sample", ms * MS, (ms + 1) * MS, path=path)
+        rank.collective(busy_ms * MS, end, path=rank.path(("reduce", FILE, 20 + shift), main))
+        rank.copy(end + 20, end + 50, 64, launch=(end, end + 10), path=rank.path(main))
+    ranks[0].event(Kind.OFF_CPU, "blocked", 3 * MS, 5 * MS, variant=OffCpu.BLOCKED)
+    ranks[0].event(Kind.OFF_CPU, "descheduled", 5 * MS, 6 * MS, variant=OffCpu.DESCHEDULED)
+    ranks[1].event(Kind.OFF_CPU, "blocked", 0, 5 * MS, thread=2, variant=OffCpu.BLOCKED)
+    return mpitrace.merge(write_run(directory, ranks))
+
+
+@pytest.fixture(scope="module")
+def trace(tmp_path_factory):
+    return run_of(tmp_path_factory.mktemp("code"))
+
+
+def values(rows, keys):
+    return [tuple(row[key] for key in keys.split()) for row in rows]
+
+
+def test_sites_have_calls_time_waiting_and_bytes(trace):
+    assert values(trace.summary("site"), "name function line count total_ns wait_ns bytes") == [
+        ("MPI_Allreduce", "reduce", 20, 2, 8 * MS, 6 * MS, 16),
+        ("Memcpy HtoD", "main", 30, 2, 60, 0, 128),
+        ("cuMemcpyAsync", "main", 30, 2, 20, 0, None),
+    ]
+
+
+def test_functions_leave_out_samples_inside_calls_and_tell_how_ranks_differ(trace):
+    assert values(trace.summary("function"), "function line self_ns total_ns max_over_min") == [
+        ("smooth", 11, 10 * MS, 10 * MS, 4),
+        ("main", None, 0, 10 * MS, None),
+    ]
+    assert trace.select(ranks=0).summary("function")[0]["self_ns"] == 2 * MS
+
+
+def test_cpu_times_are_the_main_threads_and_follow_the_window(trace):
+    keys = "cpu_ns blocked_ns descheduled_ns"
+    assert values(trace.summary("rank"), keys) == [(6 * MS + 50, 2 * MS, MS), (9 * MS + 50, 0, 0)]
+    part = trace.select(ranks=0, window_ns=(4 * MS, 8 * MS))
+    assert values(part.summary("rank"), keys) == [(2 * MS, MS, MS)]
+
+
+def test_diff_follows_code_whose_lines_have_moved(trace, tmp_path):
+    changes = trace.diff(run_of(tmp_path, late_ms=12, shift=3))
+    keys = "function line before_ns after_ns"
+    assert values(changes["sites"], keys)[0] == ("reduce", 23, 4 * MS, 6 * MS)
+    assert values(changes["functions"], keys) == [("smooth", 11, 5 * MS, 7 * MS)]
+
+
+def test_exports_carry_functions_and_lines(trace, tmp_path):
+    trace.export(tmp_path, to="csv")
+    copy, *_ = csv.DictReader((tmp_path / "copies.csv").read_text().splitlines())
+    assert values([copy], "function file line") == [("main", FILE, "30")]
+    call, *_ = csv.DictReader((tmp_path / "mpi_calls.csv").read_text().splitlines())
+    frames = csv.DictReader((tmp_path / "call_paths.csv").read_text().splitlines())
+    assert [it["function"] for it in frames if it["path"] == call["path"]] == ["reduce", "main"]
+
+    trace.export(tmp_path / "run.json", to="perfetto")
+    slices = [
+        it
+        for it in json.loads((tmp_path / "run.json").read_text())["traceEvents"]
+        if it["ph"] == "X"
+    ]
+    lanes = {it["cat"]: it["tid"] for it in slices if it["pid"] == 1}
+    assert len({lanes[it] for it in ("mpi", "code", "off_cpu")}) == 3
+    assert {it["args"]["line"] for it in slices if it["cat"] == "mpi"} == {20}
+
+
+def test_redacted_page_has_no_source_directory(trace):
+    tables = json.dumps(appendix(trace._merged, Redaction([]))["views"])
+    assert "app.py:20" in tables
+    assert "ann" not in tables
+    assert "secret" not in tables
