@@ -54,13 +54,18 @@ def test_real_pair_differs_by_the_independently_counted_kernel_time(test_data, e
     assert sum(row["change_ns"] for row in kernels) == new - old
 
 
-def test_analyze_prints_the_keys_that_scripts_rely_on(before):
+def test_analyze_prints_the_keys_that_scripts_rely_on(tmp_path):
+    rank = Rank(0, 1)
+    rank.kernel("solve", 10, 100 * MS, launch=(0, 10))
+    rank.kernel("tiny", 500 * MS - 1000, 500 * MS, launch=(500 * MS - 2000, 500 * MS - 1500))
+    before = write_run(tmp_path, [rank])
     result = json.loads(succeeded(command("analyze", before, "--format", "json")).stdout)
-    assert {"kind", "ranks", "cost_ns", "text"} <= set(result["findings"][0])
+    assert {"kind", "ranks", "cost_ns", "gain_ns", "site", "text"} <= set(result["findings"][0])
     assert sum(row["total_ns"] for row in result["critical_path"]) == 500 * MS
     assert result["waits"] == []
     healthy = succeeded(command("analyze", before, "--window", ":100ms")).stdout
-    assert healthy.startswith("Findings: none")
+    assert healthy.startswith("Verdict:  Bound by kernels (100%)")
+    assert "\nFindings: none" in healthy
 
 
 @pytest.mark.parametrize(

@@ -31,8 +31,8 @@ def test_click_on_a_finding_zooms_to_its_evidence(late_page, open_page):
     assert "kernel <b>slow</b>" in finding.inner_text()
     finding.click()
     report.settle()
-    assert report.page.evaluate("timeline.settings.state.interval") == [20 * MS, 80 * MS]
-    assert report.view[0] <= 20 * MS < 80 * MS <= report.view[1]
+    assert report.page.evaluate("timeline.settings.state.interval") == [MS, 80 * MS]
+    assert report.view[0] <= MS < 80 * MS <= report.view[1]
     assert report.page.locator("#waits").get_attribute("aria-pressed") == "true"
 
 

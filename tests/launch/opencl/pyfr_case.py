@@ -1,7 +1,7 @@
 """A small case for PyFR: a wave of density that drifts through a periodic square."""
 
 CELLS, STEPS, STAGES_PER_STEP, STEP = 24, 40, 4, 0.001
-SETTINGS = f"""
+SETTINGS = """
 [backend]
 precision = double
 ; PyFR chooses among kernels by timing them, which could change its rounding from run to run.
@@ -24,8 +24,8 @@ formulation = std
 scheme = rk4
 controller = none
 tstart = 0
-tend = {STEPS * STEP}
-dt = {STEP}
+tend = {end}
+dt = {step}
 
 [solver-interfaces]
 riemann-solver = rusanov
@@ -37,7 +37,7 @@ flux-pts = gauss-legendre
 soln-pts = gauss-legendre
 
 [soln-plugin-writer]
-dt-out = {STEPS * STEP}
+dt-out = {end}
 basedir = .
 basename = solution-{{n}}
 
@@ -49,18 +49,18 @@ p = 1
 """
 
 
-def mesh():
-    """CELLS x CELLS quadrilaterals on the unit square, in Gmsh's format 2.2."""
-    side, cells = range(CELLS + 1), range(CELLS)
+def mesh(count):
+    """`count` by `count` quadrilaterals on the unit square, in Gmsh's format 2.2."""
+    side, cells = range(count + 1), range(count)
 
     def node(x, y):
         return 1 + x + y * len(side)
 
     borders = {
         "periodic_x_l": [(node(0, it), node(0, it + 1)) for it in cells],
-        "periodic_x_r": [(node(CELLS, it), node(CELLS, it + 1)) for it in cells],
+        "periodic_x_r": [(node(count, it), node(count, it + 1)) for it in cells],
         "periodic_y_l": [(node(it, 0), node(it + 1, 0)) for it in cells],
-        "periodic_y_r": [(node(it, CELLS), node(it + 1, CELLS)) for it in cells],
+        "periodic_y_r": [(node(it, count), node(it + 1, count)) for it in cells],
     }
     names = ['2 1 "fluid"', *(f'1 {tag} "{name}"' for tag, name in enumerate(borders, 2))]
     elements = [
@@ -74,7 +74,7 @@ def mesh():
     ]
     sections = {
         "PhysicalNames": names,
-        "Nodes": [f"{node(x, y)} {x / CELLS} {y / CELLS} 0" for y in side for x in side],
+        "Nodes": [f"{node(x, y)} {x / count} {y / count} 0" for y in side for x in side],
         "Elements": [f"{number} {it}" for number, it in enumerate(elements, 1)],
     }
     return "$MeshFormat\n2.2 0 8\n$EndMeshFormat\n" + "".join(
@@ -83,6 +83,7 @@ def mesh():
     )
 
 
-def write(directory):
-    (directory / "square.msh").write_text(mesh())
-    (directory / "wave.ini").write_text(SETTINGS)
+def write(directory, cells=CELLS, steps=STEPS):
+    step = STEP * CELLS / cells
+    (directory / "square.msh").write_text(mesh(cells))
+    (directory / "wave.ini").write_text(SETTINGS.format(step=step, end=steps * step))

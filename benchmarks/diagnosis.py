@@ -1,0 +1,206 @@
+"""The scorecard: does the first finding name the cause, and does a real fix gain what it says?
+
+    python -m benchmarks.diagnosis [--runs N] [--busy] [PAIR ...]
+
+Each prediction comes from the slow program's traces alone. Times are from MPI_Init to MPI_Finalize,
+as medians of interleaved runs. With --busy, two other processes spin beside every run, and only the
+blame is judged. It needs what the tests do, and `python -m tests.launch.packages pyfr`.
+"""
+
+import argparse
+import dataclasses
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import mpitrace
+from mpitrace import Trace
+from mpitrace.model.metadata import Row
+from tests.analysis.invariants import check_invariants
+from tests.launch import packages
+from tests.launch.opencl import pyfr_case
+from tests.running import MPICH, OPEN_MPI, require, run, succeeded
+
+PAIRS_FOLDER = Path(__file__).with_name("pairs")
+ONE_THREAD = {"POCL_MAX_PTHREAD_COUNT": 1, "OMP_NUM_THREADS": 1}
+ABOUT_LATENESS = ("straggler", "imbalance", "late_sender", "late_receiver")
+
+
+class Pair(NamedTuple):
+    #: Traces the slow or the fixed program, given a scratch directory and the pair's name.
+    trace: Callable[[Path, str, str], None]
+    #: What the first finding must name.
+    ranks: list[int]
+    code: str
+    #: Ranks that are late for a second reason.
+    also_late: tuple[int, ...] = ()
+
+
+def in_c(scratch: Path, name: str, variant: str) -> None:
+    if not (program := scratch / "computing").exists():
+        OPEN_MPI.compile(PAIRS_FOLDER / "computing.c", program, "-O2")
+    succeeded(OPEN_MPI.trace(2, scratch / "out", program, name, variant))
+
+
+def in_python(script: str, ranks: int) -> Callable[[Path, str, str], None]:
+    def trace(scratch: Path, name: str, variant: str) -> None:
+        program = sys.executable, PAIRS_FOLDER / script, name, variant
+        succeeded(OPEN_MPI.trace(ranks, scratch / "out", *program, env=ONE_THREAD))
+
+    return trace
+
+
+def lammps(scratch: Path, _: str, variant: str) -> None:
+    program = [require("lmp", "Debian's lammps"), "-log", "none", "-var", "balanced"]
+    program += [
+        str(int(variant == "fixed")),
+        "-in",
+        str(PAIRS_FOLDER.parents[1] / "examples/melt.lmp"),
+    ]
+    succeeded(OPEN_MPI.trace(2, scratch / "out", *program, env=ONE_THREAD))
+
+
+def pyfr(scratch: Path, _: str, variant: str) -> None:
+    command, options = packages.python("pyfr").with_name("pyfr"), {"cwd": scratch, "env": MPICH.env}
+    mpi = dataclasses.replace(MPICH, launcher=str(command.with_name("mpiexec")))
+    is_new = not (scratch / "square.pyfrm").exists()
+    if is_new:
+        pyfr_case.write(scratch, cells=80, steps=60)
+        succeeded(run(command, "import", "square.msh", "square.pyfrm", **options))
+        for weights, name in (("7:1", "slow"), ("1:1", "fixed")):
+            add = "partition", "add", "-p", "scotch", "square.pyfrm", weights, name
+            succeeded(run(command, *add, **options))
+    # PoCL compiles for each size of problem, and keeps the result.
+    for name in ["slow", "fixed"] * is_new + [variant]:
+        shutil.rmtree(scratch / "out", ignore_errors=True)
+        program = command, "run", "-b", "opencl", "-p", name, "square.pyfrm", "wave.ini"
+        succeeded(mpi.trace(2, scratch / "out", *program, cwd=scratch, env=ONE_THREAD, timeout=600))
+
+
+PAIRS = {
+    "uneven": Pair(in_c, [0], "relax"),
+    "uneven_halo": Pair(in_c, [1], "relax"),
+    "alternating": Pair(in_c, [0, 1], "refine"),
+    "serial_report": Pair(in_c, [0], "format_report"),
+    "runner_up": Pair(in_c, [0], "format_report", (1,)),
+    "two_causes": Pair(in_c, [1], "relax", (0,)),
+    "late_send": Pair(in_c, [0], "produce", (1,)),
+    "late_receive": Pair(in_c, [1], "consume", (0,)),
+    "small_sums": Pair(in_c, [0, 1], "small_sums"),
+    "python_loop": Pair(in_python("unannotated.py", 2), [1], "count_primes"),
+    "graded": Pair(in_python("unannotated.py", 4), [2, 3], "solve"),
+    "checkpoint": Pair(in_python("unannotated.py", 4), [2], "save"),
+    "chain": Pair(in_python("unannotated.py", 4), [3], "save"),
+    "near_tie": Pair(in_python("unannotated.py", 4), [0], "save", (3,)),
+    "early_fetch": Pair(in_python("on_device.py", 1), [0], "fetch_residual"),
+    "round_trip": Pair(in_python("on_device.py", 1), [0], "round_trip"),
+    "slow_input": Pair(in_python("on_device.py", 1), [0], "prepare"),
+    "uneven_kernel": Pair(in_python("on_device.py", 2), [0], "relax"),
+    "lammps": Pair(lammps, [0], "PairLJCut::compute"),
+    "pyfr": Pair(pyfr, [0], "kernel `"),
+}
+
+
+class Seen(NamedTuple):
+    working_ns: int
+    verdict: str
+    findings: list[Row]
+
+
+def observe(scratch: Path, name: str, variant: str) -> Seen:
+    shutil.rmtree(scratch / "out", ignore_errors=True)
+    PAIRS[name].trace(scratch, name, variant)
+    trace: Trace = mpitrace.load(scratch / "out")
+    check_invariants(trace)
+    return Seen(trace.efficiency()["working_ns"], trace.verdict()["category"], trace.findings())
+
+
+def names_the_cause(pair: Pair, seen: Seen) -> bool:
+    return any(it["ranks"] == pair.ranks and pair.code in it["text"] for it in seen.findings[:1])
+
+
+def score(scratch: Path, name: str, runs: int) -> tuple[float, float]:
+    """Prints a row of the table, and returns the errors of the run time and of the gain."""
+    pair, slow, fixed = PAIRS[name], [], []
+    for _ in range(runs):
+        slow.append(observe(scratch, name, "slow"))
+        fixed.append(observe(scratch, name, "fixed"))
+    nothing: Row = {"gain_ns": 0, "kind": "none"}
+    firsts = [it.findings[0] if it.findings else nothing for it in slow]
+    slow_ns, fixed_ns = (median(it.working_ns for it in each) for each in (slow, fixed))
+    predicted_ns = median(
+        it.working_ns - first["gain_ns"] for it, first in zip(slow, firsts, strict=True)
+    )
+    ((kind, _),) = Counter(it["kind"] for it in firsts).most_common(1)
+    right = sum(names_the_cause(pair, it) for it in slow)
+    stays = sum(
+        (kind, pair.ranks) in [(it["kind"], it["ranks"]) for it in seen.findings] for seen in fixed
+    )
+    error = predicted_ns / fixed_ns - 1
+    print(
+        f"| `{name}` | `{kind}` | {right}/{runs} | {1 - predicted_ns / slow_ns:.0%} | "
+        f"{1 - fixed_ns / slow_ns:.0%} | {error:+.1%} | {stays}/{runs} |",
+        flush=True,
+    )
+    for seen in [it for it in slow if not names_the_cause(pair, it)][:1] + fixed[:1]:
+        for finding in seen.findings[:2]:
+            print(f"    {'slow' if seen in slow else 'fixed'}: {finding['text']}", file=sys.stderr)
+    return abs(error), abs((fixed_ns - predicted_ns) / (slow_ns - fixed_ns))
+
+
+def score_blame(scratch: Path, name: str) -> int:
+    """Prints a row of the table, and returns how many findings blame an innocent rank."""
+    pair, seen = PAIRS[name], observe(scratch, name, "slow")
+    guilty = {*pair.ranks, *pair.also_late}
+    wrong = [
+        it for it in seen.findings if it["kind"] in ABOUT_LATENESS and set(it["ranks"]) - guilty
+    ]
+    kinds = ", ".join(f"{it['kind']} {it['ranks']}" for it in seen.findings)
+    print(f"| `{name}` | {seen.verdict} | {kinds} | {len(wrong)} |", flush=True)
+    for finding in wrong:
+        print(f"    {finding['text']}", file=sys.stderr)
+    return len(wrong)
+
+
+@contextmanager
+def busy_processes() -> Iterator[None]:
+    spinning = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
+    try:
+        yield
+    finally:
+        for process in spinning:
+            process.kill()
+            process.wait()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pairs", nargs="*", metavar="PAIR", help=", ".join(PAIRS))
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--busy", action="store_true")
+    options = parser.parse_args()
+    names = options.pairs or list(PAIRS)
+    with tempfile.TemporaryDirectory() as directory:
+        if options.busy:
+            print("| pair | verdict | findings | innocent ranks blamed |\n|---|---|---|---|")
+            with busy_processes():
+                wrong = sum(score_blame(Path(directory), name) for name in names)
+            print(f"\n{wrong} findings blame an innocent rank (target 0)")
+            return
+        print("| pair | finding | right | predicted gain | real gain | error of run time | stays |")
+        print("|---|---|---|---|---|---|---|")
+        errors = [score(Path(directory), name, options.runs) for name in names]
+    for what, values in zip(("run time", "gain"), zip(*errors, strict=True), strict=True):
+        print(f"Error of the {what}: median {median(values):.1%}, worst {max(values):.1%}")
+    print("Targets for the run time: median 3%, worst 10%")
+
+
+if __name__ == "__main__":
+    main()

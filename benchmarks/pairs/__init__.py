@@ -1,0 +1,1 @@
+"""Slow programs and their real fixes, for benchmarks/diagnosis.py."""
