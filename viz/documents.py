@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from mpitrace.model.kinds import KIND_SLOTS, KINDS, is_activity
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
+from mpitrace.model.metadata import standing_notices
 from mpitrace.selection.selection import Selection
 from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.views import VIEWS, device_word, gpu_labels, view_for, why_none
@@ -50,7 +51,9 @@ def manifest(selection: Selection, censor: Verbatim) -> Document:
             "command": censor.command(run.command),
             "hosts": [censor.text(host) for host in run.hosts],
             "clock_text": censor.text(run.clock_text),
-            "notices": [{"level": n.level, "text": censor.text(n.text)} for n in run.notices],
+            "notices": [
+                {"level": n.level, "text": censor.text(n.text)} for n in standing_notices(run)
+            ],
             "fingerprint": None,
         },
         "start_ns": selection.start_ns,

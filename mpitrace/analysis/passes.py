@@ -24,7 +24,7 @@ from mpitrace.analysis.steps.bounds import Steps
 from mpitrace.analysis.steps.marker import Marker, occurrences
 from mpitrace.analysis.steps.table import measure_steps
 from mpitrace.analysis.storing import WaitPartitioner
-from mpitrace.analysis.tables import functions, gpu_use, ranges, sites, summary, wait_tables
+from mpitrace.analysis.tables import functions, gpu_use, ranges, sites, sizes, summary, wait_tables
 from mpitrace.analysis.tables.sharing import GpuSharing
 from mpitrace.analysis.tables.verdict import measure_waiting
 from mpitrace.analysis.waits.critical_path import Walk, spans_of_path
@@ -108,6 +108,7 @@ def measure_slice(
         **measure_lengths(SELECTED, activity.start_ns, selected_ns=selected.times),
         **summary.measure_summary(activity, selected),
         **sites.measure_sites(activity, segmenter.waits, selected),
+        **sizes.measure_sizes(activity, task.time_slice.dependencies.read(), selected),
         **functions.measure_functions(activity, selected),
         **ranges.measure_ranges(activity, segmenter.waits, selected),
         **gpu_use.measure_gpus(activity, sharing, selected),

@@ -33,7 +33,7 @@ from mpitrace.analysis.steps.bounds import StepCollector, Steps
 from mpitrace.analysis.steps.marker import find_marker
 from mpitrace.analysis.steps.table import step_tables
 from mpitrace.analysis.storing import AnalysisWriter
-from mpitrace.analysis.tables import functions, gpu_use, ranges, sites, summary, wait_tables
+from mpitrace.analysis.tables import functions, gpu_use, ranges, sites, sizes, summary, wait_tables
 from mpitrace.analysis.tables.verdict import verdict_rows
 from mpitrace.analysis.waits.edges import FOUND_WAIT
 from mpitrace.errors import MpitraceError
@@ -53,6 +53,7 @@ TABLES: dict[str, Callable[[Results], list[Row]]] = {
     "mpi": summary.mpi_rows,
     "api": summary.api_rows,
     "site": sites.site_rows,
+    "size": sizes.size_rows,
     "function": functions.function_rows,
     "rank": summary.rank_rows,
     "clock": summary.clock_rows,

@@ -57,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
             limits = {"redact": options.redact, "max_bytes": options.max_html_size}
             left_out = shared.select(trace, options).timeline(**limits).save(page)
     reports.print_overview(trace)
-    reports.print_notices(trace.run)
+    reports.print_notices(trace.run, just_merged=True)
     if left_out:
         print(f"mpitrace: note: {left_out}", file=sys.stderr)
     print(f"\nTimeline: {page}")

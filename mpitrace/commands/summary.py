@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sort", metavar="KEY", help="a column's heading or JSON key; figures fall, texts rise"
     )
+    shared.add_top(parser)
     shared.add_selection(parser, stage=True)
     shared.add_format(parser)
 
@@ -28,7 +29,9 @@ def run(options: argparse.Namespace) -> int:
         trace = shared.selected_trace(options)
         by = options.by or default_view(trace.summary)
         rows = trace.summary(by, sort=options.sort)
-    terminal.print_rows(view_for(by, trace.gpus), rows, options.format)
+    terminal.print_rows(view_for(by, trace.gpus), rows[: options.top], options.format)
+    if options.top and options.format == "text" and rows[options.top :]:
+        print(f"… and {len(rows) - options.top:,} more")
     if by == "step" and options.format == "text":
         terminal.print_wrapped("", f"{trace.steps()['text']}.")
     reports.print_notices(trace.run)

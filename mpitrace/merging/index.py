@@ -3,12 +3,14 @@
 import numpy as np
 
 from mpitrace.columns.grouping import Numbering
-from mpitrace.model.calls import Roles
+from mpitrace.model.calls import Does, Roles
+from mpitrace.model.collectives import collective_of
 from mpitrace.model.events import Integers, Mask
+from mpitrace.model.layout import ABSENT, Operation
 from mpitrace.model.metadata import Definitions, Recording, clock_domains
 from mpitrace.parallel.batches import offsets_of, shards_of
 
-UNKNOWN_GROUP = "all ranks"
+UNKNOWN_GROUP, GLOO = "all ranks", "gloo:"
 
 
 class MergeIndex:
@@ -43,10 +45,30 @@ class MergeIndex:
         self.nccl_group_of_communicator = np.array(
             [groups[it.id] for it in joined.communicators], np.int64
         )
-        self.nccl_groups = list(groups)
         self.named = Roles(joined.names)
+        #: By name, for those that join a collective: how they depend on the other ranks.
+        self.operation_of_name = np.zeros(len(joined.names), np.uint8)
+        #: gloo's calls do not name their group, and its threads can swap calls of different names.
+        self.gloo_group_of_name = np.full(len(joined.names), ABSENT, np.int32)
+        for at in np.flatnonzero(self.named(Does.JOIN_COLLECTIVE)).tolist():
+            self.operation_of_name[at] = _operation(name := joined.names[at])
+            if name.startswith(GLOO):
+                self.gloo_group_of_name[at] = groups[name]
+        self.is_gloo = self.gloo_group_of_name != ABSENT
+        self.operation_of_shape = np.array(
+            [*(_operation(it.collective or "") for it in joined.shapes), Operation.COLLECTIVE]
+        )
+        self.nccl_groups = list(groups)
 
     def process_of(self, ranks: Integers) -> tuple[Integers, Mask]:
         """Each rank's process, and whether the trace has it."""
         processes = np.searchsorted(self.ranks, ranks).clip(max=len(self.ranks) - 1)
         return processes, self.ranks[processes] == ranks
+
+
+def _operation(name: str) -> Operation:
+    """The root is not known, so ONE_TO_ALL stands for any collective that has one."""
+    known = collective_of(name)
+    if known and known.is_rooted:
+        return Operation.ONE_TO_ALL
+    return Operation.ALL_TO_ALL if known and known.needs_everyone else Operation.COLLECTIVE

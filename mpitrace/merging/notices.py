@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from mpitrace.analysis.slices.range_groups import MOST_NAMES
-from mpitrace.model.metadata import Clock, Notice, Process, records_devices
+from mpitrace.model.metadata import NO_GPU_LANES, Clock, Notice, Process, records_devices
 from mpitrace.text.quantities import rank_runs
 from mpitrace.text.units import counted, format_ns, format_ranks, format_runs, runs_of
 
@@ -35,6 +35,7 @@ class MatchCounts:
     #: Calls left out because the members of a communicator disagree on what came next.
     mismatched: int = 0
     unpaired_nccl: int = 0
+    unpaired_gloo: int = 0
 
     def __add__(self, other: "MatchCounts") -> "MatchCounts":
         return MatchCounts(
@@ -123,7 +124,7 @@ def about_gpus(processes: list[Process], no_kernels: list[int], has_gpus: bool) 
         why = "the program never started CUDA, and no OpenCL work was seen"
     else:
         why = "the trace holds no kernel or copy"
-    yield Notice("note", f"no GPU lanes: {why}")
+    yield Notice("note", f"{NO_GPU_LANES}: {why}")
 
 
 def about_hiding(processes: list[Process], hidden: int) -> Iterator[Notice]:
@@ -164,9 +165,10 @@ def about_gpu_links(
         most = format_ns(max(abs(shift_ns) for _, shift_ns in moved))
         text = f"GPU times were moved by up to {most}, to lie between launch and synchronise"
         yield Notice("note", f"{format_ranks(ranks)}: {text}")
-    if counts.unpaired_nccl:
-        text = "were not paired: their number, names, sizes or times disagree between ranks"
-        yield Notice("note", f"{counted(counts.unpaired_nccl, 'NCCL kernel')} {text}")
+    for count, what in ((counts.unpaired_nccl, "NCCL kernel"), (counts.unpaired_gloo, "gloo call")):
+        if count:
+            text = "were not paired: their number, names, sizes or times disagree between ranks"
+            yield Notice("note", f"{counted(count, what)} {text}")
 
 
 def about_clocks(processes: list[Process], clocks: list[Clock]) -> tuple[int | None, str]:

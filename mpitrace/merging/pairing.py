@@ -14,7 +14,7 @@ from mpitrace.merging.clocks.constraints import (
     from_messages,
     thinned,
 )
-from mpitrace.merging.index import MergeIndex
+from mpitrace.merging.index import GLOO, MergeIndex
 from mpitrace.merging.match.matching import Mismatches, Partition, match_collectives, match_messages
 from mpitrace.merging.match.nccl import Group, pair_group
 from mpitrace.merging.match.partitioning import OperationSpills
@@ -72,9 +72,15 @@ def gather_operations(linked: LinkedScan, workers: Workers) -> Operations:
     counts = MatchCounts(
         sends=sum(shard.send_count for shard in shards),
         receives=sum(shard.receive_count for shard in shards),
-        unpaired_nccl=sum(len(it) for group in groups for it in group.members)
-        - sum(int(it.segments["rows"].sum()) for it in kernels),
     )
+    for group, (partitioned, _) in zip(groups, paired, strict=True):
+        left = sum(map(len, group.members)) - sum(
+            int(it.segments["rows"].sum()) for it in partitioned
+        )
+        if scan.definitions.communicators[group.communicator].id.startswith(GLOO):
+            counts.unpaired_gloo += left
+        else:
+            counts.unpaired_nccl += left
 
     sends = spills.sends.gather((it for shard in shards for it in shard.sends), count)
     receives = spills.receives.gather((it for shard in shards for it in shard.receives), count)
@@ -144,9 +150,9 @@ def _nccl_groups(linked: LinkedScan) -> list[Group]:
             groups.append(Group(len(communicators), list(members.values())))
             ranks = runs_of(merge_index.ranks[list(members)].tolist())
             runs = tuple((first, last - first + 1, 1) for first, last in ranks)
-            communicators.append(
-                Communicator(id=f"NCCL {merge_index.nccl_groups[group]}", members=runs)
-            )
+            name = merge_index.nccl_groups[group]
+            name = name if name.startswith(GLOO) else f"NCCL {name}"
+            communicators.append(Communicator(id=name, members=runs))
     return groups
 
 

@@ -35,9 +35,9 @@ class Does(IntFlag):
     REDUCE = auto()
     #: A call of MPI-IO.
     FILE_IO = auto()
-    #: Of kernels: moves data between ranks; and cannot end before every rank has begun its own.
+    #: Of kernels, and gloo's ranges: moves data between ranks; and has one partner on each rank.
     COMMUNICATE = auto()
-    NEED_EVERY_RANK = auto()
+    JOIN_COLLECTIVE = auto()
     #: Of ranges: one that a framework makes for each operation; and one in which a thread sleeps.
     OPERATOR = auto()
     SLEEP = auto()
@@ -45,7 +45,28 @@ class Does(IntFlag):
     PROFILER_STEP = auto()
 
 
-_COMMUNICATION_KERNEL = r"(_Z\d+|void )?[nr]ccl\w*Kernel"
+_NAMESPACES = r"(?:(?:\w+|\(anonymous namespace\)|<unnamed>)::)*"
+_FUNCTION = rf"(?:_Z\d+|void )?{_NAMESPACES}"
+#: By library: the names of its collectives, and of its other communication.
+_COLLECTIVES = {
+    "NCCL, RCCL, MSCCL": rf"{_FUNCTION}(?:[nr]|ms)ccl\w*[Kk]ernel",
+    "vLLM, SGLang, AITER": rf"{_FUNCTION}cross_device_reduce",
+    # With `void` or parameters, since operators and users' ranges have such words too.
+    "MSCCL++, TensorRT-LLM, FlashInfer, QuickReduce, PyTorch's symmetric memory": (
+        rf"(?=void |[\w:]+[<(].*\)$){_FUNCTION}\w*(?i:all_?reduce|all_?gather|reduce_?scatter)"
+    ),
+    "gloo": r"gloo:(?!send|recv)\w+$",
+}
+_OTHER_COMMUNICATION = {
+    "DeepEP": r"(?:void )?(?:deep_ep|dpsk::ep)::(?!(?:\w+::)*get_dispatch_layout)",
+    "NVSHMEM, rocSHMEM": (
+        rf"{_FUNCTION}(?:(?:nv|roc)shmem\w*(?:kernel|entrypoint)|nvshmemi_"
+        r"|(?:barrier|sync|alltoall|broadcast|fcollect|rdxn|reducescatter)_on_stream_kernel)"
+    ),
+    "MSCCL++, MORI": r"(?:void )?(?:mscclpp|mori)::",
+    "Transformer Engine": rf"{_FUNCTION}k?userbuffers_",
+    "gloo": r"gloo:\w+$",
+}
 
 #: Each pattern must match at the start of the name.
 _PATTERNS = {
@@ -69,8 +90,8 @@ _PATTERNS = {
     Does.RECEIVE: r"(?i:MPI_.*recv)",
     Does.REDUCE: r"(?i:MPI_I?(allreduce|reduce|scan|exscan))",
     Does.FILE_IO: r"(?i:MPI_File_)",
-    Does.COMMUNICATE: _COMMUNICATION_KERNEL,
-    Does.NEED_EVERY_RANK: _COMMUNICATION_KERNEL + ".*(AllReduce|AllGather|ReduceScatter)",
+    Does.COMMUNICATE: "|".join([*_COLLECTIVES.values(), *_OTHER_COMMUNICATION.values()]),
+    Does.JOIN_COLLECTIVE: "|".join(_COLLECTIVES.values()),
     Does.OPERATOR: (
         r"(aten|autograd|c10d|fbgemm|prims?|torch|_\w+)::|\w+Backward\d*$|record_param_comms$"
         r"|<built-in |(nccl|gloo):|ProfilerStep#"

@@ -125,8 +125,13 @@ class Shape(Struct, frozen=True, kw_only=True):
     #: From 0 to 1, and hardware counters by name, where an imported trace has them.
     occupancy: float | None = None
     counters: tuple[tuple[str, float], ...] = ()
-    #: The process group of an NCCL kernel.
+    #: What PyTorch states of a communication kernel: its process group, and its call.
     group: str | None = None
+    group_size: int | None = None
+    collective: str | None = None
+    dtype: str | None = None
+    elements: int | None = None
+    out_elements: int | None = None
 
 
 class Communicator(Struct, frozen=True, kw_only=True):
@@ -177,6 +182,15 @@ class Notice(Struct, frozen=True):
 
     level: Literal["warning", "note"]
     text: str
+
+
+#: Begins the note on a job that used no GPU. Nothing is amiss there, so only `merge` prints it.
+NO_GPU_LANES = "no GPU lanes"
+
+
+def standing_notices(run: "Run") -> list[Notice]:
+    """Those that every command and the page repeat."""
+    return [notice for notice in run.notices if not notice.text.startswith(NO_GPU_LANES)]
 
 
 class Run(Struct, kw_only=True):

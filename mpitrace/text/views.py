@@ -92,6 +92,19 @@ VIEWS = {
             Column("gpu_ns", "its GPU work", "ns"),
         ),
     ),
+    "size": View(
+        "Communication by size",
+        (
+            Column("name", "call", "text"),
+            Column("bytes", "up to", "bytes"),
+            Column("count", "calls", "count"),
+            Column("total_bytes", "bytes", "bytes"),
+            Column("transfer_ns", "transfer", "ns"),
+            Column("bytes_per_s", "rate", "bytes_per_s"),
+            Column("bus_bytes_per_s", "bus rate", "bytes_per_s"),
+            Column("unpaired", "unpaired", "count"),
+        ),
+    ),
     "api": View("Device calls", (Column("name", "call", "text"), *_TIMES, *_SPREAD)),
     "site": View(
         "Call sites",

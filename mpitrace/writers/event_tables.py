@@ -95,7 +95,7 @@ class Naming:
             columns["direction"] = _objects(directions)[events["variant"]]
             for flag in (Flag.PAGEABLE, Flag.PINNED, Flag.MANAGED):
                 columns[flag.name.lower()] = events["flags"] & flag != 0
-        if kind in (Kind.COPY, Kind.MEMSET, Kind.MPI):
+        if kind in (Kind.KERNEL, Kind.COPY, Kind.MEMSET, Kind.MPI):
             columns["bytes"] = _figures(events["bytes"])
         if kind == Kind.RANGE:
             columns["is_stage"] = events["flags"] & Flag.STAGE != 0

@@ -58,7 +58,6 @@ _BY_KIND = {
     Kind.STARTUP: Category.STARTUP,
 }
 _BY_ROLE = (
-    (Kind.KERNEL, Does.COMMUNICATE, Category.COMMUNICATION),
     (Kind.RANGE, Does.COMMUNICATE, Category.COMMUNICATION),
     (Kind.RANGE, Does.SLEEP, Category.BLOCKED),
     (Kind.MPI, Does.START_MPI | Does.END_MPI, Category.STARTUP),
@@ -73,6 +72,7 @@ def event_categories(activity: Activity, survey: Survey) -> NDArray[np.uint8]:
     found = np.array(by_kind, np.uint8).take(activity.kind)
     for kind, roles, category in _BY_ROLE:
         found[activity.named(roles, kind)] = category
+    found[activity.communicates] = Category.COMMUNICATION
     calls = np.flatnonzero(found == int(Category.LAUNCHING))
     names, named = activity.name[calls], activity.run_index.named
     lengths = activity.end[calls] - activity.start[calls]

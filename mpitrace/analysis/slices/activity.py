@@ -17,7 +17,7 @@ from mpitrace.columns.grouping import group_order
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.kinds import is_activity, is_gpu_work
-from mpitrace.model.layout import ABSENT, Kind
+from mpitrace.model.layout import ABSENT, Flag, Kind
 
 
 class Activity:
@@ -111,8 +111,14 @@ class Activity:
 
     @cached_property
     def is_nccl(self) -> Mask:
-        """Which of `work` are NCCL kernels."""
-        return self.run_index.named(Does.COMMUNICATE)[self.name[self.work]]
+        """Which of `work` are communication kernels, of NCCL or another library."""
+        return self.communicates[self.work]
+
+    @cached_property
+    def communicates(self) -> Mask:
+        """Which events are communication kernels, by their name or by the collective they state."""
+        is_stated = (self.flags & int(Flag.NCCL) != 0) & self.of_kind(Kind.KERNEL)
+        return is_stated | self.named(Does.COMMUNICATE, Kind.KERNEL)
 
     @cached_property
     def launched(self) -> Integers:

@@ -17,9 +17,12 @@ LEAST_RENDEZVOUS_BYTES = 4096
 #: The event at `row`, on `track`, cannot end before `cause_track` has got to `cause_ns`.
 #: `key` numbers the message or collective, which is over by `end_ns`. `other_row` is the call in
 #: which a message's partner completes it, or that in which a member enters its collective.
+#: A send or a member is posted at `post_row`, and its data can move from `ready_ns` on. `members`
+#: counts those of a collective.
 DEPENDENCY = np.dtype(
     [
         *[(field, "<i8") for field in ("row", "other_row", "key", "cause_ns", "end_ns", "bytes")],
+        *[("post_row", "<i8"), ("ready_ns", "<i8"), ("members", "<i4")],
         *[("track", "<i4"), ("cause_track", "<i4"), ("kind", "u1")],
     ]
 )
@@ -28,7 +31,7 @@ DEPENDENCY = np.dtype(
 def partition_messages(
     merged: MergedFile, run_index: RunIndex, boundaries: Boundaries, spill: SpillFile, batch: Batch
 ) -> Partitioned:
-    fields = "sender", "send_ns", "send_track", "send_done_row", "bytes", "posted_ns"
+    fields = "sender", "send_ns", "send_track", "send_row", "send_done_row", "bytes", "posted_ns"
     others = "posted_track", "receiver", "receive_ns", "receive_track", "receive_done_row"
     messages = merged.frame("messages", batch.first, batch.stop, *fields, *others)
     sent, posted, ends = messages["send_ns"], messages["posted_ns"], messages["receive_ns"]
@@ -41,6 +44,9 @@ def partition_messages(
         "key": batch.first + np.arange(len(messages)),
         "end_ns": ends,
         "bytes": messages["bytes"],
+        "post_row": run_index.offsets[messages["sender"]] + messages["send_row"],
+        "ready_ns": np.maximum(sent, posted),
+        "members": np.zeros(len(messages), np.int32),
     }
     for_sender = Frame(
         **common,
@@ -77,7 +83,7 @@ def partition_messages(
 def partition_members(
     merged: MergedFile, run_index: RunIndex, boundaries: Boundaries, spill: SpillFile, batch: Batch
 ) -> Partitioned:
-    fields = "collective", "process", "row", "done_row", "enter_ns", "leave_ns"
+    fields = "collective", "process", "row", "done_row", "enter_ns", "leave_ns", "communicator"
     members = merged.frame(
         "collectives", batch.first, batch.stop, *fields, "awaited_ns", "awaited_track"
     )
@@ -90,6 +96,9 @@ def partition_members(
         cause_ns=np.minimum(members["awaited_ns"], ends),
         end_ns=ends,
         bytes=np.full(len(members), ABSENT),
+        post_row=first_rows + members["row"],
+        ready_ns=np.maximum(members["awaited_ns"], members["enter_ns"]),
+        members=run_index.size_of_communicator[members["communicator"]],
         track=np.full(len(members), ABSENT, np.int32),
         cause_track=members["awaited_track"],
         kind=np.full(len(members), Wait.COLLECTIVE, np.uint8),

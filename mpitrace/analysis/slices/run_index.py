@@ -25,6 +25,10 @@ class RunIndex:
         self.run_ns = merged.run.duration_ns
         self.named = Roles(self.names)
         self.code = merged.code
+        shapes, communicators = merged.definitions.shapes, merged.definitions.communicators
+        #: 0 where unknown, which is also where ABSENT leads.
+        self.group_size_of_shape = np.array([*(it.group_size or 0 for it in shapes), 0])
+        self.size_of_communicator = np.array([*(it.size for it in communicators), 0], np.int32)
         self.offsets = merged.offsets("events")
         self.timed = all(process.timed for process in processes)
         #: The length of a lane on the long axis; see `Activity`.

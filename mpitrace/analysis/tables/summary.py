@@ -15,7 +15,7 @@ from mpitrace.columns.grouping import group_ids, rows_by_group
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT, Direction, Kind
 from mpitrace.model.metadata import Process, Row, Shape, records_devices, records_mpi
-from mpitrace.text.names import short_name
+from mpitrace.text.names import short_names
 
 CHARTED_KERNELS = 12
 
@@ -55,10 +55,12 @@ def kernel_rows(results: Results) -> list[Row]:
         results.run_index.names,
     )
     by_mpi = _launched_by_mpi_ns(results, Kind.KERNEL)
+    totals = _totals_of(results, Kind.KERNEL)
+    short = short_names(names[key] for key, _, _ in totals)
     return [
-        {"name": names[key], **row, "short_name": short_name(names[key]), **shapes[key]}
+        {"name": names[key], **row, "short_name": short[names[key]], **shapes[key]}
         | {"by_mpi_ns": by_mpi.get(key)}
-        for key, _, row in _totals_of(results, Kind.KERNEL)
+        for key, _, row in totals
     ]
 
 

@@ -52,6 +52,11 @@ def add_workers(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_top(parser: argparse.ArgumentParser) -> None:
+    rows = _argument(_count, "a number of rows")
+    parser.add_argument("--top", type=rows, metavar="N", help="only the first N rows")
+
+
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--run",

@@ -4,7 +4,7 @@ import shlex
 import sys
 
 from mpitrace.commands.output.terminal import WIDTH, cut, print_table, print_wrapped
-from mpitrace.model.metadata import Row, Run
+from mpitrace.model.metadata import Row, Run, standing_notices
 from mpitrace.text.escaping import printable
 from mpitrace.text.units import counted, format_ns
 from mpitrace.text.views import View, device_word, view_for, why_none
@@ -84,9 +84,10 @@ def print_efficiency(efficiency: Row) -> None:
         )
 
 
-def print_notices(run: Run, prefix: str = "") -> None:
+def print_notices(run: Run, prefix: str = "", just_merged: bool = False) -> None:
     sys.stdout.flush()
-    for notice in run.notices[:MOST_NOTICES]:
+    notices = run.notices if just_merged else standing_notices(run)
+    for notice in notices[:MOST_NOTICES]:
         print(f"mpitrace: {notice.level}: {printable(prefix + notice.text)}", file=sys.stderr)
-    if more := len(run.notices[MOST_NOTICES:]):
+    if more := len(notices[MOST_NOTICES:]):
         print(f"mpitrace: … and {more:,} more, which the page lists", file=sys.stderr)

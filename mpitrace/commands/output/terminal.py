@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from rich.cells import cell_len, set_cell_size
 
 from mpitrace.model.metadata import Row
 from mpitrace.text.escaping import printable
-from mpitrace.text.names import short_name
+from mpitrace.text.names import short_name, short_names
 from mpitrace.text.units import format_bytes, format_ns, format_runs, runs_of
 from mpitrace.text.views import VIEWS, Column, Unit, View
 from mpitrace.writers.spreadsheets import csv_cell
@@ -65,7 +66,8 @@ def print_table(view: View, rows: list[Row]) -> None:
     for key, heading, unit in view.columns:
         values = [row[key] for row in rows]
         if any(value is not None for value in values) or key in ("max_over_min", "bound_ns"):
-            cells = ["–" if it is None else printable(FORMATS[unit](it)) for it in values]
+            shown = _shortening(rows, key) if unit == "name" else FORMATS[unit]
+            cells = ["–" if it is None else printable(shown(it)) for it in values]
             columns.append(_Column([heading, *cells], any(isinstance(it, str) for it in values)))
     first, *rest = columns
     parts = [[first]]
@@ -84,6 +86,13 @@ def print_table(view: View, rows: list[Row]) -> None:
         )
 
 
+def _shortening(rows: list[Row], key: str) -> Callable[[str], str]:
+    """A kernel's own short name also differs from those of kernels that are not shown."""
+    short = short_names(row[key] for row in rows if row[key] is not None)
+    short |= {row[key]: row["short_name"] for row in rows if key == "name" and "short_name" in row}
+    return short.__getitem__
+
+
 class _Column:
     def __init__(self, cells: list[str], is_text: bool) -> None:
         self.cells, self.is_text = cells, is_text
@@ -92,7 +101,8 @@ class _Column:
 
     def fitted(self, width: int) -> list[str]:
         if self.is_text:
-            return [set_cell_size(cut(cell, width), width) for cell in self.cells]
+            cuts = cut_apart(set(self.cells), width)
+            return [set_cell_size(cuts[cell], width) for cell in self.cells]
         return [cell.rjust(width) for cell in self.cells]
 
 
@@ -117,3 +127,19 @@ def print_wrapped(lead: str, text: str) -> None:
 
 def cut(text: str, width: int) -> str:
     return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
+
+
+def cut_apart(texts: set[str], width: int) -> dict[str, str]:
+    """Cuts each text at its end; but those that would then look alike keep where they differ."""
+    cuts, alike = {text: cut(text, width) for text in texts}, defaultdict(list)
+    for text, shown in cuts.items():
+        alike[shown].append(text)
+    for group in (it for it in alike.values() if len(it) > 1 and width > 4):
+        head = set_cell_size(group[0], width // 3).rstrip() + "…"
+        room, first, last = width - cell_len(head), min(group), max(group)
+        shared = next((at for at, it in enumerate(first) if it != last[at]), len(first))
+        # Some of what they share stays, so that a number or a word is not torn apart.
+        start = max(min(shared - room // 4, max(map(len, group)) - room), 0)
+        tails = cut_apart({text[start:] for text in group}, room)
+        cuts |= {text: head + tails[text[start:]] for text in group}
+    return cuts

@@ -1,7 +1,8 @@
-"""Finds the NCCL kernels, one on each rank, that make up one collective.
+"""Finds the kernels of NCCL and its like, or gloo's calls, that make up one collective.
 
 Equal counts prove nothing, so a pairing is accepted only if operations and sizes agree and one
-slowly drifting offset lets every pair of kernels overlap.
+slowly drifting offset lets every pair overlap. A collective with a root need not overlap: a small
+broadcast ends on its root before a late rank has entered.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,6 @@ from mpitrace.columns.grouping import group_ids, ordinals, positions_of, rows_by
 from mpitrace.merging.index import MergeIndex
 from mpitrace.merging.match.operations import MEMBER_OPERATION
 from mpitrace.merging.match.partitioning import partition_of_members
-from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, end_ns
 from mpitrace.model.layout import ABSENT, Flag, Operation
 from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
@@ -36,18 +36,21 @@ def nccl_kernels(
     kernels["number"] = kernels["tag"].astype(np.int64)
     groups = merge_index.nccl_group_of_shape[kernels["communicator"]]
     unnamed = kernels["flags"] & Flag.NCCL == 0
-    everyone = merge_index.named(Does.NEED_EVERY_RANK)[kernels["name"]]
-    by_name = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
-    kernels["variant"][unnamed] = by_name[unnamed]
+    kernels["variant"][unnamed] = merge_index.operation_of_name[kernels["name"][unnamed]]
+    is_rooted = merge_index.operation_of_shape[kernels["communicator"]] == Operation.ONE_TO_ALL
+    kernels["variant"][is_rooted] = Operation.ONE_TO_ALL
 
     is_collective = (calls["variant"] >= Operation.BARRIER) & (calls["detail"] != ABSENT)
     collectives = calls.compress(is_collective)
     at = positions_of(_launching_calls(kernels, calls), np.flatnonzero(is_collective))
     rows, at = np.flatnonzero(at != ABSENT), at[at != ABSENT]
     call = collectives.take(at)
-    # A root is numbered within its communicator, so rooted calls count as plain collectives.
     everyone = (call["variant"] == Operation.ALL_TO_ALL) & (call["bytes"] != 0)
-    kernels["variant"][rows] = np.where(everyone, Operation.ALL_TO_ALL, Operation.COLLECTIVE)
+    # A root is numbered within its communicator, so it stays unknown.
+    is_rooted = np.isin(call["variant"], (Operation.ONE_TO_ALL, Operation.ALL_TO_ONE))
+    kernels["variant"][rows] = np.select(
+        [everyone, is_rooted], [Operation.ALL_TO_ALL, Operation.ONE_TO_ALL], Operation.COLLECTIVE
+    )
     kernels["bytes"][rows] = call["bytes"]
     kernels["number"][rows] = ordinals(*group_ids(collectives["detail"]))[at]
     groups[rows] = merge_index.nccl_group_of_communicator[call["detail"]]
@@ -56,6 +59,22 @@ def nccl_kernels(
     kernels, groups = kernels.only(*MEMBER_OPERATION.names or ()).compress(chosen), groups[chosen]
     for rows in rows_by_group(*group_ids(groups)):
         yield int(groups[rows[0]]), kernels.take(rows)
+
+
+def gloo_calls(merge_index: MergeIndex, calls: Frame) -> Iterator[tuple[int, Frame]]:
+    """One process's calls by name. Threads can swap two, so they are ordered by size first."""
+    calls["number"] = np.full(len(calls), ABSENT)
+    calls["variant"] = merge_index.operation_of_name[calls["name"]]
+    calls = calls.only(*MEMBER_OPERATION.names or ())
+    calls = calls.take(np.argsort(_shared_bytes(calls), kind="stable"))
+    groups = merge_index.gloo_group_of_name[calls["name"]]
+    for rows in rows_by_group(*group_ids(groups)):
+        yield int(groups[rows[0]]), calls.take(rows)
+
+
+def _shared_bytes(members: Frame) -> Integers:
+    """The size, where it must be the same on every rank."""
+    return np.where(members["variant"] == Operation.COLLECTIVE, ABSENT, members["bytes"])
 
 
 def _launching_calls(kernels: Frame, calls: Frame) -> Integers:
@@ -118,8 +137,15 @@ def _agree(first: Frame, other: Frame) -> bool:
         return False
     everyone = first["variant"] == Operation.ALL_TO_ALL
     alike = (first["name"] == other["name"]) & (first["variant"] == other["variant"])
-    if not (alike & (~everyone | (first["bytes"] == other["bytes"]))).all():
+    sized = everyone & (first["bytes"] != ABSENT) & (other["bytes"] != ABSENT)
+    if not (alike & (~sized | (first["bytes"] == other["bytes"]))).all():
         return False
+    rows = np.flatnonzero(first["variant"] != Operation.ONE_TO_ALL)
+    rows = rows[np.argsort(first["post_ns"][rows], kind="stable")]
+    return not len(rows) or _can_overlap(first.take(rows), other.take(rows))
+
+
+def _can_overlap(first: Frame, other: Frame) -> bool:
     # Each pair overlaps only if the other's clock is ahead by between `least` and `most`.
     base_ns = other["post_ns"][0] - first["post_ns"][0]
     least = other["post_ns"] - first["done_ns"] - base_ns - SLACK_NS

@@ -8,7 +8,7 @@ from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import positions_of
 from mpitrace.merging.clocks import gpu_clocks
 from mpitrace.merging.index import MergeIndex
-from mpitrace.merging.match.nccl import nccl_kernels
+from mpitrace.merging.match.nccl import gloo_calls, nccl_kernels
 from mpitrace.merging.match.operations import OF_COMPLETIONS, as_operations, complete
 from mpitrace.merging.match.partitioning import OperationSpills, PartitionedOperations, Partitioner
 from mpitrace.merging.scan.reading import CALL, COMPLETION, POST, is_operation
@@ -46,6 +46,7 @@ class LinkedShard(NamedTuple):
 def link_shard(shared: Linking, batches: list[SpilledBatch]) -> LinkedShard:
     merge_index, shard = shared.merge_index, Shard(shared.merge_index, shared.offsets, batches)
     partitioner, links, kernels, calls = Partitioner(merge_index, shared.operations), [], [], []
+    gloo = []
     off_clock: set[int] = set()
     for batch in range(len(shard)):
         loaded = shard.load(batch)
@@ -64,7 +65,10 @@ def link_shard(shared: Linking, batches: list[SpilledBatch]) -> LinkedShard:
         kernels.append(_nccl_kernels(merge_index, events, work[launches.of], launches.events))
         is_call = (events["flags"] & int(Flag.NCCL) != 0) & (events["kind"] != int(Kind.KERNEL))
         calls.append(events.compress(is_call))
+        ranges = np.flatnonzero(events["kind"] == int(Kind.RANGE))
+        gloo.append(as_operations(events, ranges[merge_index.is_gloo[events["name"][ranges]]]))
     nccl = _spill_nccl(shared, Frame.joined(kernels), Frame.joined(calls))
+    nccl += _spill_gloo(shared, Frame.joined(gloo))
     return LinkedShard(links, partitioner.result, nccl, off_clock)
 
 
@@ -126,7 +130,7 @@ def _nccl_kernels(
     merge_index: MergeIndex, events: Frame, launched: Integers, calls: Frame
 ) -> Frame:
     rows = np.flatnonzero(events["kind"] == int(Kind.KERNEL))
-    is_nccl = merge_index.named(Does.COMMUNICATE)[events["name"][rows]]
+    is_nccl = merge_index.named(Does.JOIN_COLLECTIVE)[events["name"][rows]]
     rows = rows[is_nccl | (events["flags"][rows] & int(Flag.NCCL) != 0)]
     kernels = as_operations(events, rows)
     at = positions_of(rows, launched)
@@ -145,3 +149,13 @@ def _spill_nccl(
             for group, parts in nccl_kernels(shared.merge_index, *own):
                 found.append((group, process, shared.operations.members.put(parts)))
     return found
+
+
+def _spill_gloo(shared: Linking, calls: Frame) -> list[tuple[int, int, SpilledRows]]:
+    return [
+        (group, process, shared.operations.members.put(own))
+        for process in np.unique(calls["process"]).tolist()
+        for group, own in gloo_calls(
+            shared.merge_index, calls.compress(calls["process"] == process)
+        )
+    ]

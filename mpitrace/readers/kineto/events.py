@@ -9,13 +9,14 @@ import numpy as np
 
 from mpitrace.model.events import Table, blank_events
 from mpitrace.model.kinds import is_from_call, is_gpu_work
-from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation
+from mpitrace.model.layout import ABSENT, Direction, Flag, Kind
 from mpitrace.model.metadata import Gpu, Process, Shape, Track
 from mpitrace.readers.building.builder import RecordingBuilder
 from mpitrace.readers.building.demangling import demangled
 from mpitrace.readers.cupti.database import known
 from mpitrace.readers.cupti.overhead import overhead_kind
 from mpitrace.readers.cupti.waits import add_wait
+from mpitrace.readers.kineto.communication import Call, stated_by_inputs, stated_in
 from mpitrace.readers.kineto.schema import (
     NO_ARGUMENTS,
     Arguments,
@@ -35,9 +36,6 @@ _encode = msgspec.json.Encoder().encode
 #: Older versions do not escape Windows paths, so JSON reads the \n of torch\nn as a new line.
 _UNESCAPE = str.maketrans({"\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
-ELEMENT_BYTES = {"Byte": 1, "Char": 1, "Bool": 1, "Half": 2, "BFloat16": 2, "Short": 2}
-ELEMENT_BYTES |= {"Float": 4, "Int": 4, "Double": 8, "Long": 8}
-
 
 class EventAdder:
     """Adds events a column at a time, and works out what repeats among them only once."""
@@ -45,7 +43,10 @@ class EventAdder:
     def __init__(self) -> None:
         self.builder = builder = RecordingBuilder()
         self.process = Process(rank=None, sources=["cuda"])
-        self._name = cache(lambda name: builder.names[_spelt(str(name or ""))])
+        #: The ranges around launches of communication kernels that say what those do.
+        self.calls: list[Call] = []
+        self._names_of_calls: list[int] = []
+        self._name = cache(self._number_name)
         self._thread = cache(lambda tid: builder.tracks[Track(thread=number_in(tid))])
         self._descriptions: dict[bytes, tuple[int, ...]] = {}
         self._waits: list[_Wait] = []
@@ -73,6 +74,24 @@ class EventAdder:
             times = wait.start_ns, wait.duration_ns
             add_wait(self.builder, awaited, waiting, times, wait.correlation, known(recorded_ns))
 
+    def _number_name(self, name: str | int | None) -> int:
+        number = self.builder.names[text := _spelt(str(name or ""))]
+        if text.startswith(("nccl:", "gloo:", "record_param_comms")):
+            self._names_of_calls.append(number)
+        return number
+
+    def _note_calls(self, table: Table, events: list[Event]) -> None:
+        for row in np.flatnonzero(np.isin(table["name"], self._names_of_calls)).tolist():
+            name, args = str(events[row].name), events[row].args or NO_ARGUMENTS
+            stated = stated_by_inputs(name, args) if ":" in name else stated_in(args)
+            if stated and name.startswith("gloo:"):
+                table["bytes"][row] = stated.bytes
+            elif stated:
+                track, start_ns, duration_ns = table[["track", "start_ns", "duration_ns"]][
+                    row
+                ].item()
+                self.calls.append(Call(track, start_ns, start_ns + duration_ns, stated))
+
     def _table(self, kind: Kind, events: list[Event]) -> Table:
         table = blank_events(len(events))
         table["kind"] = kind
@@ -91,6 +110,8 @@ class EventAdder:
                 first = events[0]
                 self.process.pid = number_in((first.args or NO_ARGUMENTS).pid_raw or first.pid)
             table["track"] = list(map(self._thread, [event.tid for event in events]))
+            if kind == Kind.RANGE:
+                self._note_calls(table, events)
             return table
         table["start_ns"][table["start_ns"] == 0] = -1  # CUPTI's time for work it could not time.
         described = np.array([self._described(kind, event) for event in events]).T
@@ -115,10 +136,11 @@ class EventAdder:
         peer, tag = small_count_in(args.from_device), small_count_in(args.to_device)
         variant, flags = _copy_facts(str(event.name)) if kind == Kind.COPY else (0, 0)
         if kind == Kind.KERNEL:
-            size, detail = _nccl_bytes(args), builder.shapes[_shape(args)]
-            if args.collective is not None:
-                variant, flags = _operation(args), Flag.NCCL
-                tag = small_count_in(args.sequence)
+            size, shape = ABSENT, _shape(args)
+            if stated := stated_in(args):
+                size, shape, tag = stated.bytes, stated.added_to(shape), stated.sequence
+                variant, flags = stated.operation, Flag.NCCL
+            detail = builder.shapes[shape]
         described = self._descriptions[key] = track, size, detail, peer, tag, flags, variant
         return described
 
@@ -174,22 +196,6 @@ def _shape(args: Arguments) -> Shape:
         registers=number_in(args.registers),
         shared_bytes=number_in(args.shared),
         occupancy=args.occupancy / 100 if isinstance(args.occupancy, int) else None,
-        group=None if args.collective is None else f"{args.group} {args.group_ranks}",
-    )
-
-
-def _nccl_bytes(args: Arguments) -> int:
-    elements, width = count_in(args.elements), ELEMENT_BYTES.get(str(args.dtype))
-    return elements * width if width and 0 <= elements < 1 << 56 else ABSENT
-
-
-def _operation(args: Arguments) -> Operation:
-    name = str(args.collective).lower().replace("_", "")
-    if re.search("send|recv", name):
-        return Operation.NONE
-    everyone = re.search("allreduce|allgather|reducescatter|barrier", name)
-    return (
-        Operation.ALL_TO_ALL if everyone and count_in(args.elements) > 0 else Operation.COLLECTIVE
     )
 
 

@@ -7,6 +7,7 @@ from typing import TextIO
 
 from mpitrace.errors import MpitraceError, UnrelatedFileError
 from mpitrace.model.metadata import Gpu, Process, Recording
+from mpitrace.readers.kineto.communication import describe_kernels
 from mpitrace.readers.kineto.document import Parser
 from mpitrace.readers.kineto.events import EventAdder
 from mpitrace.readers.kineto.fused import Owner, Splitter, ranks_of
@@ -63,6 +64,8 @@ def _recording(path: Path, adder: EventAdder, names: dict[int | None, str | None
     adder.finish()
     process, builder = adder.process, adder.builder
     recording = builder.build(path, process)
+    if adder.calls:
+        describe_kernels(recording, adder.calls)
     if not any((batch["start_ns"] % 1000).any() for batch in recording.batches()):
         process.resolution_ns = 1000
     recording.definitions.gpus = [

@@ -1,0 +1,133 @@
+"""Communication and copies by size, with a bandwidth that leaves out the wait for late partners."""
+
+import numpy as np
+
+from mpitrace.analysis.slices.activity import Activity
+from mpitrace.analysis.slices.aggregates import Aggregate, Partials
+from mpitrace.analysis.slices.results import Results
+from mpitrace.analysis.slices.selecting import SliceSelection
+from mpitrace.columns.frames import Frame
+from mpitrace.model.calls import Does
+from mpitrace.model.collectives import ALL_GATHER, ALL_TO_ALL, GATHER, collective_of
+from mpitrace.model.events import Floats, Integers, Mask
+from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
+from mpitrace.model.metadata import Row
+
+#: `key` is a copy's direction, a kernel's shape if that states its collective, and else a name.
+#: `ranks` is a collective's, or 0. A size in parts may yet be multiplied by that, so there are two
+#: exponents: of the size, and of that product.
+SIZES = Aggregate("sizes", ("kind", "key", "is_stated", "ranks", "exponent", "whole_exponent"))
+_SUMMED = ("count", "total_bytes", "timed_bytes", "bus_bytes", "transfer_ns", "unpaired")
+
+
+def measure_sizes(activity: Activity, dependencies: Frame, selected: SliceSelection) -> Partials:
+    """Each transfer counts in the slice in which it starts."""
+    kind, size, key = activity.kind, activity.bytes.copy(), activity.name.copy()
+    is_copy, is_mpi = activity.of_kind(Kind.COPY), activity.of_kind(Kind.MPI, Kind.MPI_PART)
+    is_kernel = activity.of_kind(Kind.KERNEL) & activity.communicates
+    is_stated = is_kernel & (activity.flags & int(Flag.NCCL) != 0)
+    np.copyto(key, activity.variant, where=is_copy)
+    np.copyto(key, activity.extra, where=is_stated)
+    kernels, calls = _nccl_calls(activity, is_stated)
+    size[kernels], key[kernels] = size[calls], key[calls]
+
+    sends = (activity.variant == int(Operation.SEND)) | (activity.variant > int(Operation.BARRIER))
+    chosen = is_copy | is_kernel | (is_mpi & sends) | activity.named(Does.COMMUNICATE, Kind.RANGE)
+    rows = np.flatnonzero(chosen & (size > 0) & selected.events & activity.within(activity.start))
+
+    ranks, moving_ns = np.zeros(len(kind), np.int64), np.full(len(kind), ABSENT)
+    dependencies = dependencies.compress(dependencies["kind"] != int(Wait.LATE_RECEIVER))
+    posts = activity.rows_of(dependencies["post_row"])
+    here = np.flatnonzero((posts != ABSENT) & (dependencies["row"] != ABSENT))
+    ranks[posts[here]] = dependencies["members"][here]
+    moving_ns[posts[here]] = (dependencies["end_ns"] - dependencies["ready_ns"])[here].clip(min=0)
+    stated_ranks = activity.run_index.group_size_of_shape[key[is_stated]]
+    ranks[is_stated] = np.where(stated_ranks, stated_ranks, ranks[is_stated])
+
+    paired, total_ns = moving_ns[rows] != ABSENT, activity.end[rows] - activity.start[rows]
+    # An MPI call may return long before its data has moved, so only its partner tells the time.
+    timed = paired | ~is_mpi[rows]
+    return SIZES.of(
+        kind=np.where(is_mpi[rows], np.uint8(Kind.MPI), kind[rows]),
+        key=key[rows],
+        is_stated=is_stated[rows].astype(np.uint8),
+        ranks=ranks[rows],
+        exponent=_exponent(size[rows]),
+        whole_exponent=_exponent(size[rows] * ranks[rows].clip(min=1).astype(np.float64)),
+        count=np.ones(len(rows), np.int64),
+        bytes=size[rows],
+        timed_bytes=size[rows] * timed,
+        transfer_ns=np.where(paired, moving_ns[rows], total_ns * timed),
+        unpaired=(~paired & ~is_copy[rows]).astype(np.int64),
+    )
+
+
+def _nccl_calls(activity: Activity, is_stated: Mask) -> tuple[Integers, Integers]:
+    """Kernels whose size only the NCCL call around their launch has; and those calls."""
+    asked = activity.is_nccl & ~is_stated[activity.work] & (activity.launch != ABSENT)
+    calls = activity.doing(activity.launched[asked], Kind.RANGE)
+    found = (calls != ABSENT) & (activity.flags[calls] & int(Flag.NCCL) != 0)
+    return activity.work[asked][found], calls[found]
+
+
+def _exponent(sizes: Integers | Floats) -> Integers:
+    """Of the least power of two that is no smaller."""
+    exponents: Integers = np.frexp(sizes - 1)[1]
+    return exponents
+
+
+def size_rows(results: Results) -> list[Row]:
+    """For each call and power of two: the bytes moved, over the time from when all were ready."""
+    sums: dict[tuple[str, int], Row] = {}
+    for part in results.aggregates[SIZES].rows():
+        name, exponent, figures = _described(results, part)
+        total = sums.setdefault((name, exponent), dict.fromkeys(_SUMMED, 0))
+        for key in _SUMMED:
+            total[key] = None if None in (total[key], figures[key]) else total[key] + figures[key]
+    return [
+        {
+            "name": name,
+            "bytes": 1 << exponent,
+            "count": it["count"],
+            "total_bytes": it["total_bytes"],
+            "transfer_ns": it["transfer_ns"] if it["timed_bytes"] else None,
+            "bytes_per_s": _rate(it["timed_bytes"], it["transfer_ns"]),
+            "bus_bytes_per_s": _rate(it["bus_bytes"], it["transfer_ns"]),
+            "unpaired": it["unpaired"] or None,
+        }
+        for (name, exponent), it in sorted(sums.items())
+    ]
+
+
+def _described(results: Results, part: Row) -> tuple[str, int, Row]:
+    """A collective's size is that of its whole array, as in nccl-tests."""
+    kind, ranks, collective = part["kind"], part["ranks"], None
+    if kind == Kind.COPY:
+        name, in_parts = f"copy {Direction(part['key']).name}".removesuffix(" UNKNOWN"), False
+    elif part["is_stated"] or kind == Kind.RANGE:  # PyTorch states the size of the input.
+        shapes, names = results.merged.definitions.shapes, results.run_index.names
+        name = names[part["key"]] if kind == Kind.RANGE else shapes[part["key"]].collective or ""
+        collective = collective_of(name)
+        in_parts = collective in (ALL_GATHER, GATHER)
+        if kind == Kind.KERNEL:
+            name = f"nccl{collective.name if collective else name.title()}"
+    else:
+        collective = collective_of(name := results.run_index.names[part["key"]])
+        in_parts = bool(collective and collective.is_in_parts)
+        in_parts |= collective == ALL_TO_ALL and kind == Kind.KERNEL
+    scale = max(ranks, 1) if in_parts else 1
+    timed_bytes = part["timed_bytes"] * scale
+    # Some profilers multiply a collective's size by its ranks, and their files do not say so.
+    if kind == Kind.MPI and collective and not results.merged.processes[0].token:
+        in_parts, scale, timed_bytes = False, 1, 0
+    has_bus = collective and (ranks or not collective.passes)
+    figures = part | {
+        "total_bytes": part["bytes"] * scale,
+        "timed_bytes": timed_bytes,
+        "bus_bytes": timed_bytes * collective.bus_factor(ranks) if collective and has_bus else None,
+    }
+    return name, part["whole_exponent" if in_parts else "exponent"], figures
+
+
+def _rate(size: float | None, ns: int) -> float | None:
+    return size * 1e9 / ns if size and ns else None

@@ -1,0 +1,145 @@
+"""The operation, size and type of a collective, wherever a version of PyTorch puts them."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from mpitrace.columns.grouping import Numbering, positions_of
+from mpitrace.model.calls import Does, Roles
+from mpitrace.model.collectives import collective_of
+from mpitrace.model.events import Integers, Table
+from mpitrace.model.layout import ABSENT, Flag, Kind, Operation
+from mpitrace.model.metadata import Recording, Shape
+from mpitrace.readers.building.scratch import KeptBatches
+from mpitrace.readers.kineto.schema import Arguments, count_in, small_count_in
+
+#: By a type's name in lower case: PyTorch's own for a kernel, and C++'s for an operator.
+_TYPES_BY_WIDTH = {
+    1: "byte|char|bool|(un)?signed char|float8.*|float4.*x2|q?u?int8",
+    2: "b?float16|half|(short|unsigned| |int)*short( unsigned)?( int)?|u?int16",
+    4: "float|int|unsigned int|q?u?int32|complexhalf|complex<(c10::)?half>",
+    8: "double|long( long)?( unsigned)?( int)?|u?int64|complexfloat|complex<float>",
+    16: "complexdouble|complex<double>",
+}
+
+
+class Stated(NamedTuple):
+    collective: str
+    elements: int | None
+    dtype: str | None
+    out_elements: int | None = None
+    group: str | None = None
+    group_size: int | None = None
+    sequence: int = ABSENT
+
+    @property
+    def bytes(self) -> int:
+        """Of the input."""
+        dtype = (self.dtype or "").lower().removeprefix("c10::")
+        widths = (width for width, names in _TYPES_BY_WIDTH.items() if re.fullmatch(names, dtype))
+        width = next(widths, None)
+        return ABSENT if width is None or self.elements is None else self.elements * width
+
+    @property
+    def operation(self) -> Operation:
+        if re.search("send|recv", self.collective):
+            return Operation.NONE
+        known = collective_of(self.collective)
+        # An empty collective may return at once.
+        everyone = known and known.needs_everyone and self.elements != 0
+        return Operation.ALL_TO_ALL if everyone else Operation.COLLECTIVE
+
+    def added_to(self, shape: Shape) -> Shape:
+        fields = self._asdict()
+        del fields["sequence"]
+        return msgspec.structs.replace(shape, **fields)
+
+
+def stated_in(args: Arguments) -> Stated | None:
+    """By a kernel, or by the `record_param_comms` around its launch."""
+    if args.collective is None:
+        return None
+    return Stated(
+        collective=str(args.collective),
+        elements=_elements(count_in(args.elements)),
+        dtype=None if args.dtype is None else str(args.dtype),
+        out_elements=_elements(count_in(args.out_elements)),
+        group=f"{args.group} {args.group_ranks}",
+        group_size=max(small_count_in(args.group_size), 0) or None,
+        sequence=small_count_in(args.sequence),
+    )
+
+
+def stated_by_inputs(name: str, args: Arguments) -> Stated:
+    """By a range such as `nccl:all_reduce`, whose tensors are known with `record_shapes`."""
+    collective = name.partition(":")[2]
+    try:
+        shapes = msgspec.json.decode(args.input_dims, type=list[list[int]])
+        [dtype] = set(msgspec.json.decode(args.input_types, type=list[str]))
+    except (ValueError, msgspec.DecodeError):
+        return Stated(collective, None, None)
+    if dtype in ("", "TensorList") or any(len(it) > 64 for it in shapes):
+        return Stated(collective, None, None)
+    return Stated(collective, _elements(sum(map(math.prod, shapes))), dtype)
+
+
+def _elements(count: int) -> int | None:
+    return count if 0 <= count < 1 << 56 else None
+
+
+class Call(NamedTuple):
+    track: int
+    start_ns: int
+    end_ns: int
+    stated: Stated
+
+
+def describe_kernels(recording: Recording, calls: list[Call]) -> None:
+    """Before PyTorch 2.3, only the call that launches a kernel says what it does."""
+    is_communication = Roles(recording.definitions.names)(Does.COMMUNICATE)
+
+    def undescribed(events: Table) -> Integers:
+        chosen = (events["kind"] == Kind.KERNEL) & (events["flags"] & Flag.NCCL == 0)
+        chosen &= is_communication[events["name"]] & (events["correlation"] != ABSENT)
+        return np.flatnonzero(chosen)
+
+    links = [events["correlation"][undescribed(events)] for events in recording.batches()]
+    if not sum(map(len, links)):
+        return
+    stated = dict(_launched_in(recording, np.concatenate(links), calls))
+    shapes: Numbering[Shape] = Numbering()
+    for shape in recording.definitions.shapes:
+        shapes[shape]
+    batches = KeptBatches()
+    for events in map(np.copy, recording.batches()):
+        for row in undescribed(events):
+            if found := stated.get(int(events["correlation"][row])):
+                shape = found.added_to(recording.definitions.shapes[events["detail"][row]])
+                fields = ["bytes", "variant", "flags", "tag", "detail"]
+                values = found.bytes, found.operation, Flag.NCCL, found.sequence, shapes[shape]
+                events[fields][row] = values
+        batches.add(events)
+    recording.batches, recording.definitions.shapes = batches, list(shapes)
+
+
+def _launched_in(
+    recording: Recording, links: Integers, calls: list[Call]
+) -> Iterator[tuple[int, Stated]]:
+    """For each of these launches, its call, unless that has other launches too."""
+    launches = np.concatenate(
+        [
+            events[(events["kind"] == Kind.API) & (positions_of(events["correlation"], links) >= 0)]
+            for events in recording.batches()
+        ]
+    )
+    on_track = {track: launches[launches["track"] == track] for track in {it.track for it in calls}}
+    starts = {track: it["start_ns"].copy() for track, it in on_track.items()}
+    # Those that know their group come last, and so win.
+    for call in sorted(calls, key=lambda it: it.stated.group is not None):
+        first, stop = np.searchsorted(starts[call.track], (call.start_ns, call.end_ns))
+        if stop - first == 1:
+            yield int(on_track[call.track]["correlation"][first]), call.stated
