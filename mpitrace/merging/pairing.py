@@ -166,7 +166,9 @@ def _constraints_of(
     by_mpi, by_nccl = (
         from_collectives(it, merge_index.domains, merge_index.ranks) for it in (of_mpi, of_nccl)
     )
-    exits = exits_of(collectives, merge_index.domains)
+    # Ranks leave gloo's calls too far apart for that to tell anything about their clocks.
+    together = collectives.compress(~merge_index.is_gloo[collectives.members["name"]])
+    exits = exits_of(together, merge_index.domains)
     messages = from_messages(match_messages(partition, merge_index.ranks), merge_index.domains)
     by_mpi = joined([messages, by_mpi], CONSTRAINT)
     return Constraints(thinned(by_mpi, most), thinned(by_nccl, most), exits), mismatches

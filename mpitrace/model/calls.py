@@ -41,6 +41,8 @@ class Does(IntFlag):
     #: Of ranges: one that a framework makes for each operation; and one in which a thread sleeps.
     OPERATOR = auto()
     SLEEP = auto()
+    #: An operator that works on tensors, and so does not wait for other threads.
+    COMPUTE = auto()
     #: The range that torch.profiler puts around each step.
     PROFILER_STEP = auto()
 
@@ -96,6 +98,7 @@ _PATTERNS = {
         r"(aten|autograd|c10d|fbgemm|prims?|torch|_\w+)::|\w+Backward\d*$|record_param_comms$"
         r"|<built-in |(nccl|gloo):|ProfilerStep#"
     ),
+    Does.COMPUTE: r"aten::",
     Does.PROFILER_STEP: r"ProfilerStep#\d+",
     Does.SLEEP: (
         r"<built-in (function sleep|method (acquire of _thread|poll of select))"

@@ -7,7 +7,7 @@ from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.analysis.waits.edges import DRAIN_REACH, FOUND_WAIT
 from mpitrace.analysis.waits.of_devices import device_edges
 from mpitrace.analysis.waits.of_mpi import mpi_edges
-from mpitrace.analysis.waits.of_threads import thread_edges
+from mpitrace.analysis.waits.of_threads import repeats_a_wait, thread_edges
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT, Wait
@@ -29,6 +29,8 @@ def find_waits(activity: Activity, dependencies: Frame) -> Frame:
         waited = (lengths > 0) & (edges["track"] != edges["cause_track"])
         if kind <= Wait.COLLECTIVE and run_index.domain_of_track.any():
             waited &= lengths > run_index.doubt_ns(edges["track"], edges["cause_track"])
+        if kind == Wait.COLLECTIVE:
+            waited &= ~repeats_a_wait(activity, edges, waited)
         if kind > Wait.GPU:  # Only that slice is sure to know what the stream or thread did before.
             waited &= activity.within(edges["cause_ns"])
         edges = Frame(**{"drain": np.zeros(len(edges), np.uint8)} | edges.columns)
