@@ -30,7 +30,8 @@ def find_waits(activity: Activity, dependencies: Frame) -> Frame:
         if kind <= Wait.COLLECTIVE and run_index.domain_of_track.any():
             waited &= lengths > run_index.doubt_ns(edges["track"], edges["cause_track"])
         if kind == Wait.COLLECTIVE:
-            waited &= ~repeats_a_wait(activity, edges, waited)
+            # As a wait between threads, it still holds its thread up, but is not counted.
+            edges["kind"][repeats_a_wait(activity, edges, waited)] = Wait.THREAD
         if kind > Wait.GPU:  # Only that slice is sure to know what the stream or thread did before.
             waited &= activity.within(edges["cause_ns"])
         edges = Frame(**{"drain": np.zeros(len(edges), np.uint8)} | edges.columns)
