@@ -10,6 +10,7 @@ from mpitrace.analysis.slices.labels import LAUNCH, OVERDUE, label_numbers
 from mpitrace.analysis.slices.survey import Survey
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
+from mpitrace.columns.grouping import group_ids
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers
 from mpitrace.model.kinds import is_activity
@@ -106,10 +107,8 @@ class Segmenter:
         starved = (reasons == int(OffCpu.DESCHEDULED)) & (categories != int(Category.STARTUP))
         categories[starved] = Category.DESCHEDULED
 
-        segments, samples = overlaid(segments, self._samples)
-        if self._samples[1].size:
-            samples[self._is_call.take(segments["row"])] = ABSENT
-        segments["sample"] = samples
+        segments = self._with_samples(segments)
+        samples = segments["sample"]
         segments["function"] = np.append(activity.name, ABSENT).take(samples)
         labels = segments["label"] = label_numbers(activity, segments["row"], segments["start"])
         labels[(segments["category"] == int(Category.UNRECORDED)) & (labels == LAUNCH)] = OVERDUE
@@ -127,11 +126,7 @@ class Segmenter:
         rows = np.where(segments["sample"] == ABSENT, segments["row"], segments["sample"])
         paths = np.append(activity.path, ABSENT)
         unknown = np.flatnonzero(paths[rows] == ABSENT)
-        calls = activity.by_track(self._is_call[:-1] & (activity.path != ABSENT))
-        following = intervals.passed(activity.spans(calls)[0], segments["start"][unknown])
-        following = np.append(calls, ABSENT)[following]
-        same_track = activity.track[following] == segments["track"][unknown]
-        rows[unknown] = np.where(same_track, following, ABSENT)
+        rows[unknown] = self._next_calls(segments["start"][unknown])
         return code.sites_of(paths[rows])
 
     def scopes(self, segments: Frame) -> Integers:
@@ -175,16 +170,53 @@ class Segmenter:
         return pieces, self.activity.variant[rows[innermost]].astype(np.int64)
 
     @cached_property
+    def _calls_with_paths(self) -> Layer:
+        """Their starts, and their rows followed by -1."""
+        calls = self.activity.by_track(self._is_call[:-1] & (self.activity.path != ABSENT))
+        return self.activity.spans(calls)[0], np.append(calls, ABSENT)
+
+    def _next_calls(self, moments: Integers) -> Integers:
+        starts, calls = self._calls_with_paths
+        following = calls[intervals.passed(starts, moments)]
+        return np.where(
+            self.activity.track[following] == self.activity.lanes(moments), following, ABSENT
+        )
+
+    @cached_property
     def _samples(self) -> Layer:
-        """A sample that was taken inside a call says nothing of the code between the calls in the
-        time that it stands for. The nearest that was taken outside any call stands in for it."""
-        activity = self.activity
-        rows = activity.by_track(activity.of_kind(Kind.CODE))
-        spans, innermost = intervals.flattened(activity.spans(rows))
-        rows, (pieces, events) = rows[innermost], self.events
-        taken = spans[1] - 1
-        around = np.append(events, ABSENT)[intervals.contains(pieces, taken)] if len(rows) else rows
-        if not len(own := np.flatnonzero(~self._is_call[around])):
-            return as_layer(intervals.NOTHING)
-        nearest = rows[own[intervals.passed((taken[own[1:]] + taken[own[:-1]]) // 2, taken - 1)]]
-        return spans, np.where(activity.track[nearest] == activity.track[rows], nearest, ABSENT)
+        rows = self.activity.by_track(self.activity.of_kind(Kind.CODE))
+        spans, innermost = intervals.flattened(self.activity.spans(rows))
+        return spans, rows[innermost]
+
+    def _with_samples(self, segments: Frame) -> Frame:
+        """Adds the `sample` of each segment of the program's own code.
+
+        A sample is taken at the end of the time that it stands for, which may reach back over
+        calls into quite other code. So a segment gets the first sample from its end on that was
+        taken on the way to the same call as it; at a slice's end, the last before.
+        """
+        activity, (spans, samples) = self.activity, self._samples
+        segments, covering = overlaid(segments, self._samples)
+        segments["sample"] = np.full(len(segments), ABSENT)
+        if not len(samples):
+            return segments
+        # A sleeping thread of native code gives no samples, and another's would be wrong for it.
+        asleep = (covering == ABSENT) & (segments["category"] == int(Category.BLOCKED))
+        own = np.flatnonzero(~self._is_call.take(segments["row"]) & ~asleep)
+
+        (pieces, events), taken = self.events, spans[1] - 1
+        outside_calls = ~self._is_call[np.append(events, ABSENT)[intervals.contains(pieces, taken)]]
+        samples, moments = (
+            samples[outside_calls],
+            np.append(taken[outside_calls], segments["end"][own] - 1),
+        )
+        targets = np.append(activity.path, ABSENT)[self._next_calls(moments)]
+        ways, _ = group_ids(activity.lanes(moments), targets)
+        moments = activity.laid_out(ways, activity.times(moments))
+        order = np.argsort(moments[: len(samples)], kind="stable")
+        at = intervals.passed(moments[order], moments[len(samples) :] - 1)
+        way_of, wanted = np.append(ways[order], ABSENT), ways[len(samples) :]
+        at = np.where(way_of[at] == wanted, at, at - 1)
+        found = np.append(samples[order], ABSENT)[at]
+        segments["sample"][own] = np.where(way_of[at] == wanted, found, ABSENT)
+        return segments

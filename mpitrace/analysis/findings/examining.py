@@ -26,10 +26,12 @@ from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import sums
 from mpitrace.model.events import Integers, Mask
-from mpitrace.model.layout import ABSENT, Wait
+from mpitrace.model.layout import ABSENT, Kind, Wait
 
 #: Only so many waits of a slice, the longest, are followed through other ranks to a cause.
 MOST_FOLLOWED = 20_000
+#: Libraries follow a blocking copy with a wait for it, which is part of the same statement.
+FOLLOW_UP_NS = 200_000
 
 #: By cause: the time that its change touches on each rank; the waits that it is the root of; and
 #: its clearest instance, on `track`, with a track that waits for it or else the same again.
@@ -116,16 +118,13 @@ class Examiner:
         if change.cause_tracks is not None:
             chosen &= change.cause_tracks[actions["cause_track"]]
         if change.name != ABSENT:
-            at = np.flatnonzero(chosen)
-            # A wait ends inside its call, or just as that ends; any other edge lies at its start.
-            moments = activity.laid_out(actions["track"][at], actions["time"][at])
-            before, after = (self._segmenter.at(it) for it in (moments - 1, moments))
-            chosen[at] = self._is_call(before, change) | self._is_call(after, change)
+            calls = np.flatnonzero(activity.of_kind(Kind.API) & (activity.name == change.name))
+            sites = self._run_index.code.sites_of(activity.path[calls])
+            spans = activity.spans(calls[sites == change.site])
+            spans[1] += FOLLOW_UP_NS
+            moments = activity.laid_out(actions["track"], actions["time"])
+            chosen &= intervals.contains(intervals.union(spans), moments) != ABSENT
         return chosen
-
-    def _is_call(self, segments: Frame, change: StopWaiting) -> Mask:
-        names = np.append(self._activity.name, ABSENT)[segments["row"]]
-        return (names == change.name) & (self._segmenter.sites(segments) == change.site)
 
     def _waits_for(self, late: Frame) -> Frame:
         """The waits whose root is in these segments, with the `ns` for which it is."""

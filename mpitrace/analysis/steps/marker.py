@@ -9,7 +9,6 @@ from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
-from mpitrace.columns.grouping import group_ids
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, Mask, end_ns
 from mpitrace.model.layout import ABSENT, Kind
@@ -19,8 +18,11 @@ from mpitrace.text.names import short_name
 SAMPLE_ROWS = 1 << 16
 #: A range has to come this often, and a period once more.
 LEAST_STEPS = 3
-#: A sequence is periodic if this share of it comes again one period later.
-LEAST_REPEATED = 0.7
+#: A call or kernel marks steps if this share of them have the same contents as the one before, and
+#: if, were all as short as the lowest quartile, they would still fill that share of the time.
+LEAST_ALIKE, LEAST_FILLED = 0.55, 0.2
+#: How many calls or kernels are tried, and how often one may come in a step.
+MOST_TRIED, MOST_STRIDE = 64, 24
 
 
 class Marker(NamedTuple):
@@ -126,81 +128,47 @@ def _unnumbered(name: str) -> str:
 def _periodic_marker(
     run_index: RunIndex, process: int, kind: Kind, sample: Frame, head: Frame
 ) -> Marker | None:
+    """The call or kernel that cuts the sample into the most steps that are alike."""
     start_ns, stop_ns = _working_ns(run_index, sample)
     events, head = (_sequence(run_index, it, kind) for it in (sample, head))
-    margin_ns = (stop_ns - start_ns) // 10  # Set-up and wind-down have periods of their own.
-    inner = events.compress(
-        (events["end_ns"] > start_ns + margin_ns) & (events["end_ns"] < stop_ns - margin_ns)
+    symbols, firsts, ids, counts = np.unique(
+        events["symbol"], return_index=True, return_inverse=True, return_counts=True
     )
-    inner = inner if len(inner) >= 32 else events
-    for period in _periods(inner["symbol"]):
-        if not (regular := _regular_symbols(inner, period, stop_ns - start_ns)):
-            continue
-        first = _loop_entry(head["symbol"], inner["symbol"], period)
-        last = [it for it in head["symbol"][first:][:period].tolist() if it in regular] or [
-            *regular
-        ]
-        name, path = divmod(last[-1], 1 << 32)
-        begins_ns = head["end_ns"][first - 1] if first else head["start_ns"][:1].sum()
-        return Marker(
-            process,
-            kind,
-            np.arange(len(run_index.names)) == name,
-            f"the period of its {'MPI calls' if kind == Kind.MPI else 'kernels'}, "
-            f"each ending with `{short_name(run_index.names[name])[:80]}`",
-            path - 1,
-            regular[last[-1]],
-            int(begins_ns),
-        )
-    return None
-
-
-def _loop_entry(symbols: Integers, of_loop: Integers, period: int) -> int:
-    """Where a period's worth of the loop's usual symbols first comes twice in a row."""
-    known, counts = np.unique(of_loop, return_counts=True)
-    usual = known[2 * counts * period >= len(of_loop)]
-    again = (symbols[:-period] == symbols[period:]) & np.isin(symbols[:-period], usual)
-    so_far = np.append(0, np.cumsum(again))
-    repeats = so_far[period:] - so_far[:-period]
-    entries = np.flatnonzero((repeats >= LEAST_REPEATED * period) & again[: len(repeats)])
-    return int(entries[0]) if len(entries) else 0
+    # Steps with the same calls have the same sum of these.
+    prints = np.cumsum(np.random.default_rng(0).integers(0, 1 << 40, len(symbols))[ids])
+    # Of those that come equally often, the last to begin is the one that ends a step.
+    tried = Frame(id=np.arange(len(symbols)), count=counts, first=firsts).best("first", "count")
+    found = []
+    for number in tried["id"][tried["count"] > LEAST_STEPS][-MOST_TRIED:].tolist():
+        at = np.flatnonzero(ids == number)
+        for stride in range(1, min(len(at) // (LEAST_STEPS + 1), MOST_STRIDE) + 1):
+            ends = at[stride - 1 :: stride]
+            lengths, contents = np.diff(events["end_ns"][ends]), np.diff(prints[ends])
+            fills = np.percentile(lengths, 25) * len(ends) >= LEAST_FILLED * (stop_ns - start_ns)
+            if fills and np.mean(contents[1:] == contents[:-1]) >= LEAST_ALIKE:
+                found.append((len(ends), ends[0], int(symbols[number]), stride))
+                break
+    if not found:
+        return None
+    steps, _, symbol, stride = max(found)
+    name, path = divmod(symbol, 1 << 32)
+    text = f"the period of its {'MPI calls' if kind == Kind.MPI else 'kernels'}, "
+    text += f"each ending with `{short_name(run_index.names[name])[:80]}`"
+    begins_ns = _loop_start_ns(head, symbol, symbols[2 * counts >= steps])
+    names = np.arange(len(run_index.names)) == name
+    return Marker(process, kind, names, text, path - 1, stride, begins_ns)
 
 
 def _sequence(run_index: RunIndex, events: Frame, kind: Kind) -> Frame:
-    """How often a program polls varies from step to step."""
+    """A symbol is a name and a call path. How often a program polls varies from step to step."""
     chosen = (events["kind"] == kind) & ~run_index.named(Does.POLL)[events["name"]]
     events = events.compress(chosen)
     events["symbol"] = (events["name"] << 32) + events["path"] + 1
     return events
 
 
-def _periods(symbols: Integers) -> list[int]:
-    """Shortest first: the lags at which most symbols come again."""
-    if (most := len(symbols) // (LEAST_STEPS + 1)) < 1:
-        return []
-    # With a random direction for each symbol, equal ones add 1 to a sum, and the others cancel.
-    ids, count = group_ids(symbols)
-    angles = np.exp(2j * np.pi * np.random.default_rng(0).random((4, count)))[:, ids]
-    spectra = np.abs(np.fft.fft(angles, 2 * len(ids))) ** 2
-    similar = np.fft.ifft(spectra.mean(axis=0))[1 : most + 1].real
-    lags = 1 + np.flatnonzero(similar >= 0.5 * (len(ids) - np.arange(1, most + 1)))[:256]
-    return [it for it in lags.tolist() if np.mean(ids[it:] == ids[:-it]) >= LEAST_REPEATED][:32]
-
-
-def _regular_symbols(events: Frame, period: int, working_ns: int) -> dict[int, int]:
-    """Those that come equally often in every period, and how often; none if the periods are so
-    unlike in length that they are only parts of a step."""
-    symbols, counts = np.unique(events["symbol"], return_counts=True)
-    ids, periods = np.searchsorted(symbols, events["symbol"]), len(events) / period
-    strides = np.rint(counts / periods).astype(np.int64)
-    # Of a call that some steps replace by others, there are too few to count the steps by.
-    steps = counts / strides.clip(min=1) * (strides > 0)
-    rarest = strides == strides.min(where=strides > 0, initial=period)
-    best = np.flatnonzero((strides > 0) & (np.abs(steps - steps[rarest].max(initial=0)) <= 1.5))
-    if not len(best):
-        return {}
-    ends = events["end_ns"][ids == best[strides[best].argmin()]][:: strides[best].min()]
-    lengths = np.diff(ends)
-    if len(lengths) < LEAST_STEPS or np.percentile(lengths, 25) * len(ends) < 0.2 * working_ns:
-        return {}
-    return dict(zip(symbols[best].tolist(), strides[best].tolist(), strict=True))
+def _loop_start_ns(head: Frame, marker: int, of_loop: Integers) -> int:
+    """The end of the last event of the set-up before the marker first comes."""
+    before = head.cut(0, int(np.append(head["symbol"] == marker, True).argmax()))
+    set_up = before["end_ns"][~np.isin(before["symbol"], of_loop)]
+    return int(set_up[-1] if len(set_up) else head["start_ns"][:1].sum())

@@ -50,6 +50,9 @@ def exposed_communication(ledger: Ledger) -> Iterator[Cause]:
     rows = ledger.rows(owned)
     if not ledger.matters(rows["ns"].sum(), COMMUNICATION_SHARE):
         return
+    # A transfer also stands still while its other end has no CPU.
+    if 2 * ledger.whole_ns(Filter((Category.DESCHEDULED,))) > rows["ns"].sum():
+        return
     label, share = largest(rows, "label")
     if share >= MOST:
         rows = ledger.rows(owned := owned._replace(labels=np.array([label])))
