@@ -147,6 +147,15 @@ def real(scratch: Path) -> None:
         show(f"{ranks} real ranks, {sum(calls):,} calls", cost, f"counts exact: {exact}")
 
 
+def allreduces(scratch: Path) -> None:
+    """A real job in which nearly every event is a member of a collective."""
+    program = scratch / "allreduces"
+    OPEN_MPI.compile(Path(__file__).with_name("scale_allreduces.c"), program, "-O2")
+    succeeded(OPEN_MPI.trace(2, scratch / "sums", program, 5_000_000))
+    cost, sort_s = median_of_three(lambda: merge(scratch / "sums")), one_sort_s(10**7)
+    show("real, 10 million allreduces", cost, f"{cost.seconds / sort_s:.1f} sorts (target 5)")
+
+
 def main() -> None:
     cases = {it.__name__: it for it in (long, wide, serial, real, billion)}
     parser = argparse.ArgumentParser(description=__doc__)

@@ -153,3 +153,27 @@ def test_flops_beyond_an_int64_are_exact(tmp_path):
     for row in mpitrace.load(write_run(tmp_path, ranks)).summary("range"):
         assert row["flops"] == 8 * flops > 2**63
         assert row["flops_per_s"] == pytest.approx(8 * 400e12)
+
+
+def test_recursive_range_counts_once_and_has_self_time(tmp_path):
+    rank = Rank(0, 1)
+    for level in range(3):
+        rank.range("cycle", 100 * level, 1000 - 100 * level, flags=Flag.FLOPS, size=1000)
+        rank.collective(100 * level + 10, 100 * level + 20)
+    rank.range("smooth", 300, 700)
+    rows = {row["name"]: row for row in mpitrace.load(write_run(tmp_path, [rank])).summary("range")}
+    keys = "count", "total_ns", "self_ns", "reductions", "flops"
+    assert [rows["cycle"][key] for key in keys] == [3, 1000, 600, 3, 3000]
+    assert rows["smooth"]["self_ns"] == 400
+
+
+def test_range_between_two_with_flops_has_the_sum_of_those_inside(tmp_path):
+    rank = Rank(0, 1)
+    rank.range("run", 0, 1100)
+    rank.range("solve", 0, 1000, flags=Flag.FLOPS, size=5000)
+    rank.range("iterate", 0, 900)
+    for start in (0, 400):
+        rank.range("multiply", start, start + 300, flags=Flag.FLOPS, size=700)
+    rows = mpitrace.load(write_run(tmp_path, [rank])).summary("range")
+    flops = {row["name"]: row["flops"] for row in rows}
+    assert flops == {"run": 5000, "solve": 5000, "iterate": 1400, "multiply": 1400}

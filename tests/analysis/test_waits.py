@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import mpitrace
-from mpitrace.columns import intervals
 from mpitrace.model.layout import Counter, Flag, Kind, Operation
 from mpitrace.model.metadata import Gpu, Track
 from tests.synthetic import Rank, write_run
@@ -139,18 +138,6 @@ def test_path_adds_up_to_the_run_and_findings_never_exceed_it(seed, tmp_path):
     trace = mpitrace.load(write_run(tmp_path, random_run(np.random.default_rng(seed))))
     assert sum(row["total_ns"] for row in trace.summary("path")) == trace.run.duration_ns
     assert sum(finding["cost_ns"] for finding in trace.findings()) <= trace.run.duration_ns
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_innermost_interval_agrees_with_a_plain_search(seed):
-    random = np.random.default_rng(seed)
-    starts = np.sort(random.integers(0, 100, 60))
-    ends = starts + random.integers(0, 40, 60)
-    plain = [
-        max((at for at in range(60) if starts[at] <= ns < ends[at]), default=-1)
-        for ns in range(150)
-    ]
-    assert intervals.innermost(np.stack([starts, ends]), np.arange(150)).tolist() == plain
 
 
 def test_efficiency_is_load_balance_times_communication_efficiency(tmp_path):

@@ -1,4 +1,4 @@
-"""A merge's result depends neither on its pieces nor on its workers, and survives faults."""
+"""A merge's result depends neither on its batches nor on its workers, and survives faults."""
 
 import os
 import pty
@@ -20,7 +20,7 @@ from benchmarks.workload import STRAGGLE_NS, Workload
 from mpitrace.analysis.slices import aggregates, slicing
 from mpitrace.merging import assembly, pairing
 from mpitrace.merging.match import partitioning
-from mpitrace.parallel import batches as batches
+from mpitrace.parallel import batches
 from mpitrace.text.views import VIEWS
 from tests import running
 from tests.analysis.test_waits import random_run
@@ -72,7 +72,7 @@ def contents(directory):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_cutting_a_run_into_pieces_changes_no_figure(seed, tmp_path, monkeypatch):
+def test_cutting_a_run_into_batches_and_slices_changes_no_figure(seed, tmp_path, monkeypatch):
     ranks = random_run(np.random.default_rng(seed))
     for rank in ranks:
         rank.range("solve", 10**6, 9 * 10**6)
@@ -87,7 +87,7 @@ def test_cutting_a_run_into_pieces_changes_no_figure(seed, tmp_path, monkeypatch
     assert tables() == whole
 
 
-def test_requests_and_launches_find_partners_in_other_pieces(tmp_path, monkeypatch):
+def test_requests_and_launches_find_partners_in_other_batches(tmp_path, monkeypatch):
     Workload(6, 20, ranks_per_host=2).write(tmp_path)
     whole = exact_tables(mpitrace.load(tmp_path))
     assert (whole["run"]["messages"], whole["run"]["collectives"]) == (2 * 6 * 20, 20)
@@ -95,7 +95,7 @@ def test_requests_and_launches_find_partners_in_other_pieces(tmp_path, monkeypat
     assert exact_tables(mpitrace.load(tmp_path, workers=1)) == whole
 
 
-def test_collectives_after_a_mismatch_are_left_out_in_every_piece(tmp_path, monkeypatch):
+def test_collectives_after_a_mismatch_are_left_out_in_every_partition(tmp_path, monkeypatch):
     ranks = [Rank(0, 2, "a"), Rank(1, 2, "b")]
     for number, rank in enumerate(ranks):
         for step in range(40):

@@ -60,7 +60,10 @@ def _faster(run_index: RunIndex, target: str, factor: float) -> Faster:
     name, ranks = target, run_index.selected_ranks
     head, _, tail = target.rpartition("@")
     if head and tail[:1].isdecimal() and target not in run_index.names:
-        name, ranks = head, np.isin(run_index.ranks, list(rank_set(tail)))
+        try:
+            name, ranks = head, np.isin(run_index.ranks, list(rank_set(tail)))
+        except ValueError as error:
+            raise MpitraceError(f"{tail!r} in {target!r} is not a list of ranks: {error}") from None
         if not ranks.any():
             has = format_ranks(run_index.ranks.tolist())
             raise MpitraceError(f"{target!r} names none of this trace's {has}")

@@ -1,0 +1,207 @@
+"""Verdicts and findings: of other people's recordings, and of simulated runs with one cause."""
+
+import json
+
+import numpy as np
+import pytest
+
+import mpitrace
+from mpitrace.model.layout import Direction, Kind, OffCpu
+from mpitrace.model.metadata import Track
+from tests.analysis.invariants import check_invariants
+from tests.analysis.test_waits import random_run
+from tests.synthetic import Rank, write_run
+
+MS = 10**6
+
+
+def kinds_and_ranks(trace):
+    return [(it["kind"], it["ranks"]) for it in trace.findings() if it["kind"] != "incomplete"]
+
+
+def budget_ms(trace):
+    return {row["category"]: row["total_ns"] / MS for row in trace.budget() if row["total_ns"]}
+
+
+def checked(directory, ranks):
+    trace = mpitrace.load(write_run(directory, ranks))
+    check_invariants(trace)
+    return trace
+
+
+@pytest.fixture(scope="module")
+def recordings(test_data, expected):
+    return {
+        case: mpitrace.load(test_data / case) for case in expected if (test_data / case).is_dir()
+    }
+
+
+def test_invariants_hold_on_every_shared_recording(recordings):
+    assert len(recordings) >= 18
+    for trace in recordings.values():
+        check_invariants(trace)
+
+
+@pytest.mark.parametrize("seed", range(100, 125))
+def test_invariants_hold_on_random_runs(seed, tmp_path):
+    assert checked(tmp_path, random_run(np.random.default_rng(seed))).verdict()["text"]
+
+
+def test_run_that_only_copies_is_bound_by_copies(recordings):
+    trace = recordings["nsys/two_processes"]
+    assert (trace.verdict()["category"], kinds_and_ranks(trace)) == (
+        "copies",
+        [("copy_bound", [0, 1])],
+    )
+    assert "51.0 GB from host to device at 27.7 GB/s" in trace.verdict()["text"]
+    assert "`FSDP::pre_forward`" in trace.verdict()["text"]
+
+
+def test_first_calls_of_a_device_are_start_up(recordings):
+    budget = budget_ms(recordings["nvprof/nccl_4gpu"])
+    assert list(budget)[:2] == ["host", "startup"]
+    assert budget["startup"] == pytest.approx(4000, rel=0.05)
+
+
+def test_small_blocking_copy_is_a_hidden_synchronise_and_not_a_slow_copy(recordings):
+    trace = recordings["kineto/hidden_sync"]
+    found = {it["kind"]: it for it in trace.findings() + trace.minor_findings()}
+    assert "small_copies" not in found
+    assert "704 B" in found["hidden_sync"]["text"]
+    assert trace.verdict()["category"] == "unrecorded"
+    assert (trace.steps()["count"], trace.steps()["median_ns"]) == (
+        5,
+        pytest.approx(215 * MS, rel=0.01),
+    )
+
+
+def test_many_short_gaps_make_a_run_host_bound(recordings):
+    trace = recordings["kineto/nccl_args"]
+    assert kinds_and_ranks(trace) == [("host_bound", [0])]
+    assert "for 503 ms, mostly in gaps under 0.5 ms" in trace.findings()[-1]["text"]
+    (backward,) = (row for row in trace.summary("range") if row["name"] == "## backward ##")
+    assert backward["gpu_ns"] == pytest.approx(122 * MS, rel=0.02)
+
+
+def test_nccl_collectives_line_up_clocks_so_that_a_late_rank_shows(tmp_path):
+    """As torch.profiler writes them; the times are in microseconds."""
+    nccl = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
+    for rank in range(4):
+        events, work = [], 8000 if rank == 3 else 3000
+        for step in range(20):
+            for name, start, length in (("gemm", 0, work), (nccl, work + 2, 9988 - work)):
+                times = {"ts": 10**6 + step * 10**4 + start, "dur": length, "pid": rank, "tid": 7}
+                args = {"device": rank, "stream": 7}
+                events.append({"ph": "X", "cat": "kernel", "name": name, "args": args} | times)
+        document = {"distributedInfo": {"rank": rank, "world_size": 4}, "traceEvents": events}
+        (tmp_path / f"{rank}.json").write_text(json.dumps(document))
+    finding = mpitrace.load(tmp_path).findings()[0]
+    assert (finding["kind"], finding["ranks"]) == ("straggler", [3])
+    assert (finding["cost_ns"], finding["gain_ns"]) == pytest.approx((100 * MS, 75 * MS), rel=0.01)
+
+
+def test_two_ranks_that_are_late_for_different_reasons_are_two_findings(tmp_path):
+    ranks = [Rank(rank, 3) for rank in range(3)]
+    for number, rank in enumerate(ranks):
+        for start in range(0, 600 * MS, 60 * MS):
+            rank.range("compute", start, start + (60 if number == 1 else 6) * MS)
+            rank.collective(start + (60 if number == 1 else 6) * MS, start + 60 * MS)
+        if number == 0:
+            rank.range("write", 600 * MS, 800 * MS)
+        rank.collective((800 if number == 0 else 600) * MS + 1, 800 * MS + 1, "MPI_Barrier")
+    first, second = checked(tmp_path, ranks).findings()
+    assert (first["ranks"], first["cost_ns"], first["gain_ns"]) == ([1], 540 * MS, 360 * MS)
+    assert "range `compute`, and kept 2 ranks waiting in MPI_Allreduce for 540 ms" in first["text"]
+    assert (second["ranks"], second["cost_ns"], second["gain_ns"]) == ([0], 200 * MS, 200 * MS)
+    assert "range `write`, and kept 2 ranks waiting in MPI_Barrier for 200 ms" in second["text"]
+
+
+@pytest.mark.parametrize("starved", [True, False])
+def test_rank_that_only_lacked_a_cpu_is_not_told_to_shed_work(starved, tmp_path):
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for start in range(0, 200 * MS, 20 * MS):
+        for rank, ms in zip(ranks, (10, 20), strict=True):
+            rank.range("compute", start, start + ms * MS)
+            rank.collective(start + ms * MS, start + 20 * MS)
+        reason = OffCpu.DESCHEDULED if starved else OffCpu.BLOCKED
+        ranks[1].event(Kind.OFF_CPU, "", start + MS, start + 11 * MS, variant=reason)
+    trace = checked(tmp_path, ranks)
+    assert budget_ms(trace) == {"host": 100, "descheduled" if starved else "blocked": 100}
+    assert kinds_and_ranks(trace) == [("cpu_starved" if starved else "straggler", [1])]
+
+
+@pytest.mark.parametrize(("size", "advice"), [(8, "combine"), (1 << 20, "less data")])
+def test_time_in_communication_itself_is_a_finding(size, advice, tmp_path):
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for rank in ranks:
+        for start in range(0, 100 * MS, MS):
+            rank.range("step", start, start + MS)
+            rank.collective(start + MS // 4, start + MS, "MPI_Alltoallw", size=size)
+    trace = checked(tmp_path, ranks)
+    (finding,) = trace.findings()
+    assert (finding["kind"], finding["gain_ns"]) == ("exposed_communication", 75 * MS)
+    assert advice in finding["advice"]
+    assert trace.verdict()["text"].startswith(
+        "Bound by communication (75%): 75.0 ms in MPI_Alltoallw"
+    )
+
+
+def test_copy_that_drains_the_queue_gains_the_overlap_and_no_more(tmp_path):
+    rank = Rank(0, 1)
+    for start in range(0, 250 * MS, 25 * MS):
+        rank.kernel("k", start + 10, start + 10 * MS, launch=(start, start + 10))
+        done = start + 10 * MS + 2000
+        rank.copy(start + 10 * MS, done, 8, Direction.DtoH, launch=(start + 20, done))
+        rank.range("prepare", done, start + 25 * MS)
+    (finding,) = checked(tmp_path, [rank]).findings()
+    assert finding["kind"] == "hidden_sync"
+    assert finding["gain_ns"] == pytest.approx(100 * MS, rel=0.01)
+    assert "range `prepare`" in finding["text"]
+
+
+def test_work_that_starts_long_after_its_launch_is_unrecorded_and_nobodys_fault(tmp_path):
+    rank = Rank(0, 1)
+    rank.kernel("a", 10, MS, launch=(0, 10))
+    rank.kernel("b", 460 * MS, 465 * MS, launch=(100, 110))
+    rank.event(Kind.API, "cudaStreamSynchronize", 300, 465 * MS)
+    trace = checked(tmp_path, [rank])
+    assert (trace.verdict()["category"], trace.findings()) == ("unrecorded", [])
+
+
+def test_thread_that_sleeps_until_the_end_is_never_the_path(tmp_path):
+    rank = Rank(0, 1)
+    rank.range("threading.py(359): wait", 0, 101 * MS, thread=2)
+    rank.kernel("gemm", MS, 100 * MS, launch=(MS, MS))
+    rank.event(Kind.API, "cudaDeviceSynchronize", MS, 100 * MS)
+    assert budget_ms(checked(tmp_path, [rank])) == {"kernels": 99, "host": 1, "unrecorded": 1}
+
+
+def test_stall_is_tracing_on_any_rank_and_thread(tmp_path):
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for rank in ranks:  # Then tracks and processes have different numbers.
+        rank.event(Kind.API, "cudaEventQuery", 0, 10, Track(thread=9))
+        rank.collective(0, 10)
+    ranks[1].event(Kind.STALL, "flush", 10, 90 * MS)
+    ranks[0].collective(10, 90 * MS)
+    ranks[1].collective(90 * MS, 90 * MS)
+    trace = checked(tmp_path, ranks)
+    assert (trace.verdict()["category"], trace.findings()) == ("tracing", [])
+
+
+@pytest.mark.parametrize("posts_early", [True, False])
+def test_late_receiver_is_told_to_post_early_only_if_it_does_not(posts_early, tmp_path):
+    ranks, size = [Rank(0, 2), Rank(1, 2)], 1 << 20
+    for step, start in enumerate(range(0, 400 * MS, 40 * MS)):
+        ranks[0].send(1, start, start + 20 * MS + 1000, size)
+        ranks[0].range("produce", start + 20 * MS + 1000, start + 40 * MS)
+        ranks[1].range("consume", start + 100, start + 20 * MS)
+        if posts_early:  # But the message moves only once the receiver is inside MPI again.
+            ranks[1].post_receive(step, 0, start, start + 100)
+            ranks[1].wait(step, start + 20 * MS, start + 20 * MS + 1000, peer=0, tag=0, size=size)
+        else:
+            ranks[1].receive(0, start + 20 * MS, start + 20 * MS + 1000, size)
+        ranks[0].collective(start + 40 * MS, start + 40 * MS)
+        ranks[1].collective(start + 20 * MS + 1000, start + 40 * MS)
+    (finding,) = (it for it in checked(tmp_path, ranks).findings() if it["kind"] == "late_receiver")
+    assert (finding["ranks"], finding["gain_ns"]) == ([1], pytest.approx(200 * MS, rel=0.01))
+    assert ("MPI_Irecv" in finding["advice"]) != posts_early

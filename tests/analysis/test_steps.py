@@ -1,0 +1,68 @@
+"""Steps of simulated runs."""
+
+import numpy as np
+import pytest
+
+import mpitrace
+from mpitrace.analysis.steps import bounds
+from tests.merging.test_scale import cut_small
+from tests.synthetic import Rank, write_run
+
+MS = 10**6
+
+
+def stepping(steps=60, name=None):
+    """Steps of 10 ms with two exchanges, on which rank `step % 2` is the slower. The first two
+    take 30 ms, and every 20th also rebuilds for 21 ms."""
+    ranks, now = [Rank(0, 2), Rank(1, 2)], MS
+    for rank in ranks:
+        rank.mpi("MPI_Init", 0, MS)
+    for step in range(steps):
+        rebuild_ns, length = 21 * MS * (step % 20 == 19), (30 if step < 2 else 10) * MS
+        end = now + rebuild_ns + length
+        for number, rank in enumerate(ranks):
+            if name:
+                rank.range(name.format(step + 5), now, end)
+            if rebuild_ns:
+                rank.range("rebuild", now, now + rebuild_ns)
+            rank.collective(end - 200 - MS * (number != step % 2), end - 100)
+            rank.collective(end - 50, end)
+        now = end
+    return ranks
+
+
+@pytest.mark.parametrize(("name", "first"), [(None, 0), ("step {}", 5), ("ProfilerStep#{}", 5)])
+@pytest.mark.parametrize("rows", [10**6, 17])
+def test_steps_have_their_length_slowest_rank_and_phase(name, first, rows, tmp_path, monkeypatch):
+    cut_small(monkeypatch, rows)
+    trace = mpitrace.load(write_run(tmp_path, stepping(name=name)), workers=1)
+    steps = trace.summary("step")
+    assert [row["step"] for row in steps] == list(range(first, first + 60))
+    assert [row["total_ns"] for row in steps[:21]] == [30 * MS] * 2 + [10 * MS] * 17 + [
+        31 * MS,
+        10 * MS,
+    ]
+    assert [row["slowest_rank"] for row in steps] == [0, 1] * 30
+    assert [row["phase"] for row in steps[:3]] == ["warm-up", "warm-up", "steady"]
+    assert "The first 2 take 3.0 times as long" in trace.steps()["text"]
+    assert "Every 20th step takes 3.1 times as long, in range `rebuild`" in trace.steps()["text"]
+
+
+def test_very_many_steps_share_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(bounds, "MOST_ROWS", 16)
+    trace = mpitrace.load(write_run(tmp_path, stepping(62)))
+    steps = trace.summary("step")
+    assert [row["count"] for row in steps] == [4] * 15 + [2]
+    assert sum(row["total_ns"] for row in steps) == trace.run.duration_ns - MS
+
+
+def test_run_without_a_period_says_so(tmp_path):
+    random, rank, now = np.random.default_rng(0), Rank(0, 1), 0
+    for _ in range(300):
+        now += int(random.integers(1, 10) * MS)
+        rank.collective(
+            now, now + 10, ["MPI_Allreduce", "MPI_Allgather", "MPI_Scan"][random.integers(3)]
+        )
+    trace = mpitrace.load(write_run(tmp_path, [rank]))
+    assert trace.summary("step") == []
+    assert trace.steps()["text"].startswith("No steps were found")
