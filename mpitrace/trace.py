@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mpitrace.analysis.diff import Side, diff
+from mpitrace.analysis.scaling import scaling
 from mpitrace.errors import MpitraceError, UnrelatedFileError
 from mpitrace.merging.opening import already_merged, given_merged, merge_into
 from mpitrace.model.events import Mask, Table
@@ -197,9 +198,23 @@ class Trace:
         """POP's `parallel` efficiency: `load_balance` times `communication` efficiency."""
         return self._table("efficiency")[0]
 
-    def diff(self, after: "Trace") -> dict[str, Any]:
-        """The `settings` that differ in `after`, the `run`'s length, and the `changes` by name."""
-        return diff(Side(self._merged, self._table), Side(after._merged, after._table))
+    def diff(
+        self, after: "Trace", *more: "Trace", weak: bool = False, page: PathLike | None = None
+    ) -> dict[str, Any]:
+        """The runs' `scaling` by number of ranks, and the parts that are `not_scaling`. Of two runs
+        also the `settings` that differ in `after`, the `run`'s length, and the `changes` by name.
+
+        `weak` says that the work grew with the ranks. The charts are written to `page`.
+        """
+        traces = self, after, *more
+        sides = [Side(it._merged, it._table, it._split_communication) for it in traces]
+        result = ({} if more else diff(*sides)) | scaling(sides, weak)
+        if page is not None:
+            from mpitrace.viz.scaling import write_study
+
+            _refuse_to_overwrite_a_trace(Path(page))
+            write_study(result, [it.run for it in traces], Path(page))
+        return result
 
     def timeline(self, *, redact: bool = False, max_bytes: int | None = None) -> "Timeline":
         """The page: it shows in a notebook, and `.save(path)` writes it.
@@ -259,6 +274,11 @@ class Trace:
         from mpitrace.analysis.pipeline import analyse
 
         return self._with_workers(analyse)
+
+    def _split_communication(self) -> Row:
+        known = self.efficiency()["communication"] is not None
+        row = self.predict(ideal_network=True) if known else {}
+        return {key: row.get(key) for key in ("serialisation", "transfer")}
 
     def _events(self, kind: Kind) -> Table:
         return event_table(self._selection, kind, self._in_stage)

@@ -21,6 +21,11 @@ def format_bytes(count: float) -> str:
     return _scaled(count, ("B", "kB", "MB", "GB", "TB"))
 
 
+def format_change(share: float) -> str:
+    """As "-11.6%", or as "×63,300" where a percentage would be hard to read."""
+    return f"×{share + 1:,.0f}" if share >= 9 else f"{share:+.1%}" if round(share, 3) else "0.0%"
+
+
 def counted(count: int, noun: str) -> str:
     """As "1 send" or "1,200 sends"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

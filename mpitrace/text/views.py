@@ -14,6 +14,7 @@ Unit = Literal[
     "ns",
     "bytes",
     "share",
+    "change",
     "ratio",
     "ranks",
     "flag",

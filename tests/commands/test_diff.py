@@ -81,3 +81,26 @@ def test_regression_check_fails_for_a_run_that_is_fast_because_it_broke(
     result = command("diff", before, write_run(tmp_path / "after", broken), "--fail-above", "10")
     assert result.returncode == 1
     assert f"cannot pass the check: {fault}" in result.stderr
+
+
+def launching(directory, kernels, gap_ms, tiny_ns=10):
+    rank = Rank(0, 1)
+    for at in range(kernels):
+        start = at * (1 + gap_ms) * MS
+        rank.kernel("solve", start + 2000, start + 2000 + MS, launch=(start, start + 1000))
+    rank.range("tiny", 0, tiny_ns)
+    return write_run(directory, [rank])
+
+
+def test_host_code_idle_time_and_fewer_calls_are_told_apart(tmp_path):
+    runs = launching(tmp_path / "a", 11, 2), launching(tmp_path / "b", 9, 7, tiny_ns=633_000)
+    result = json.loads(succeeded(command("diff", *runs, "--format", "json")).stdout)
+    [idle], host, solve = result["idle"], result["budget"][0], result["changes"][0]
+    assert (idle["before_ns"], idle["after_ns"]) == (20 * MS, 56 * MS)
+    assert (host["name"], host["change_ns"]) == ("host", pytest.approx(34 * MS, rel=0.01))
+    assert (solve["change_ns"], solve["mean_change_share"]) == (-2 * MS, 0)
+    assert {row["kind"] for row in result["changes"]} == {"kernel", "api", "range"}
+    text = " ".join(succeeded(command("diff", *runs)).stdout.split())
+    assert "idle GPU 20.0 ms 56.0 ms 36.0 ms +180.0%" in text
+    assert "-18.2% 11 9 0.0%" in text
+    assert "×63,300" in text

@@ -74,3 +74,12 @@ def test_summary_prints_in_an_ascii_locale(out):
 def test_importing_mpitrace_loads_neither_numpy_nor_h5py():
     source = "import sys, mpitrace; print({'numpy', 'h5py'} & set(sys.modules))"
     assert run(sys.executable, "-c", source).stdout == "set()\n"
+
+
+def test_job_without_a_gpu_is_told_so_only_by_merge(tmp_path):
+    rank = Rank(0, 1)
+    rank.collective(0, 1000)
+    run = write_run(tmp_path, [rank])
+    assert succeeded(command("merge", run)).stderr.count("no GPU lanes") == 1
+    for name, *paths in (("summary", run), ("analyze", run), ("diff", run, run)):
+        assert succeeded(command(name, *paths)).stderr == ""

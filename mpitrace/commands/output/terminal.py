@@ -5,16 +5,16 @@ import json
 import shutil
 import sys
 import textwrap
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
 from mpitrace.model.metadata import Row
+from mpitrace.text.cutting import cut_apart
 from mpitrace.text.escaping import printable
 from mpitrace.text.names import short_name, short_names
-from mpitrace.text.units import format_bytes, format_ns, format_runs, runs_of
+from mpitrace.text.units import format_bytes, format_change, format_ns, format_runs, runs_of
 from mpitrace.text.views import VIEWS, Column, Unit, View
 from mpitrace.writers.spreadsheets import csv_cell
 
@@ -29,6 +29,7 @@ FORMATS: dict[Unit, Callable[[Any], str]] = {
     "ns": format_ns,
     "bytes": format_bytes,
     "share": "{:.1%}".format,
+    "change": format_change,
     "ratio": "{:,.2f}".format,
     "ranks": lambda ranks: format_runs(runs_of(ranks), most=3),
     "flag": lambda flag: "yes" if flag else "NO",
@@ -123,23 +124,3 @@ def _print_counters(rows: list[Row]) -> None:
 def print_wrapped(lead: str, text: str) -> None:
     indent = " " * len(lead)
     print(textwrap.fill(printable(text), WIDTH, initial_indent=lead, subsequent_indent=indent))
-
-
-def cut(text: str, width: int) -> str:
-    return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
-
-
-def cut_apart(texts: set[str], width: int) -> dict[str, str]:
-    """Cuts each text at its end; but those that would then look alike keep where they differ."""
-    cuts, alike = {text: cut(text, width) for text in texts}, defaultdict(list)
-    for text, shown in cuts.items():
-        alike[shown].append(text)
-    for group in (it for it in alike.values() if len(it) > 1 and width > 4):
-        head = set_cell_size(group[0], width // 3).rstrip() + "…"
-        room, first, last = width - cell_len(head), min(group), max(group)
-        shared = next((at for at, it in enumerate(first) if it != last[at]), len(first))
-        # Some of what they share stays, so that a number or a word is not torn apart.
-        start = max(min(shared - room // 4, max(map(len, group)) - room), 0)
-        tails = cut_apart({text[start:] for text in group}, room)
-        cuts |= {text: head + tails[text[start:]] for text in group}
-    return cuts

@@ -1,0 +1,92 @@
+"""A scaling study: how the time of one program, and of its parts, goes with the number of ranks."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from mpitrace.analysis.diff import COMPARED, ONCE, Side, is_recorded
+from mpitrace.model.calls import Does, roles_of
+from mpitrace.model.metadata import Row
+
+#: A part has stopped scaling once it reaches under this share of its ideal speed-up.
+POOR_EFFICIENCY = 0.8
+#: And it is listed if that costs at least this share of the largest run.
+LEAST_EXCESS_SHARE = 0.01
+_POP = "parallel", "load_balance", "communication"
+_SPLIT = "serialisation", "transfer"
+
+
+def scaling(sides: list[Side], weak: bool) -> dict[str, Any]:
+    """Against the run with the fewest ranks. `weak` means that the work grows with the ranks."""
+    order = sorted(range(len(sides)), key=lambda at: _ranks(sides[at]))
+    sides = [sides[at] for at in order]
+    ranks = list(map(_ranks, sides))
+    # What each run's times would be, as a share of the first's, if the program scaled perfectly.
+    ideals = [1 if weak else ranks[0] / count for count in ranks]
+    is_study = ranks[0] < ranks[-1]
+    first, rows = sides[0].table("efficiency")[0], []
+    for at, side, count, ideal in zip(order, sides, ranks, ideals, strict=True):
+        own = side.table("efficiency")[0]
+        efficiency = _ratio(first["working_ns"] * ideal, own["working_ns"])
+        known = None not in (efficiency, first["parallel"], own["parallel"])
+        # Useful time is the run's times its parallel efficiency.
+        overall = efficiency * first["parallel"] if known else None
+        rows.append(
+            {
+                "run": at,
+                "ranks": count,
+                "run_ns": own["working_ns"],
+                "ideal_ns": round(first["working_ns"] * ideal),
+                "speedup": efficiency and efficiency * count / ranks[0],
+                "efficiency": efficiency,
+                "global": overall,
+                "computation": overall and _ratio(overall, own["parallel"]),
+                **{key: own[key] for key in _POP},
+                **(side.split_communication() if is_study else dict.fromkeys(_SPLIT)),
+            }
+        )
+    parts = _not_scaling(sides, ranks, ideals, rows[-1]["run_ns"]) if is_study else ()
+    return {
+        "weak": weak,
+        "scaling": rows,
+        "not_scaling": sorted(parts, key=lambda row: -row["excess_ns"]),
+    }
+
+
+def _not_scaling(
+    sides: list[Side], ranks: list[int], ideals: list[float], last_run_ns: int
+) -> Iterator[Row]:
+    """By each part's slowest rank, since the mean of what one rank does alone seems to scale."""
+    for kind in (*COMPARED, "function"):
+        if not all(is_recorded(kind, side) for side in sides):
+            continue
+        times: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * len(sides))
+        for at, side in enumerate(sides):
+            for row in side.table(kind):
+                name = row[{"copy": "direction", "function": "function"}.get(kind, "name")]
+                times[name, os.path.basename(row.get("file") or "")][at] += row["max_rank_ns"]
+        for (name, file), own in times.items():
+            excess_ns = round(own[-1] - own[0] * ideals[-1])
+            poor = [own[0] * it < POOR_EFFICIENCY * ns for it, ns in zip(ideals, own, strict=True)]
+            if not poor[-1] or excess_ns < LEAST_EXCESS_SHARE * last_run_ns:
+                continue
+            if not roles_of(name) & (ONCE | Does.PROFILER_STEP):
+                yield {
+                    "kind": kind,
+                    "name": name,
+                    "file": file or None,
+                    "times_ns": own,
+                    "efficiency": own[0] * ideals[-1] / own[-1],
+                    "excess_ns": excess_ns,
+                    "from_ranks": ranks[len(poor) - poor[::-1].index(False)],
+                }
+
+
+def _ranks(side: Side) -> int:
+    """Those of the job, even if only some were recorded."""
+    return max(side.merged.run.world_size or 0, side.merged.run.ranks)
+
+
+def _ratio(above: float, below: float) -> Any:
+    return above / below if below else None

@@ -1,0 +1,74 @@
+import json
+
+import pytest
+
+import mpitrace
+from tests.running import mpitrace as command
+from tests.running import succeeded
+from tests.synthetic import Rank, write_run
+
+MS = 10**6
+HOSTILE = "</script><img src=x onerror=alert(1)>"
+
+
+def amdahl(directory, size, weak=False):
+    """80 ms of work that is shared out, 10 ms on rank 0 alone, and 2 ms of transfer."""
+    solved, ranks = 80 * MS // (1 if weak else size), [Rank(it, size) for it in range(size)]
+    for number, rank in enumerate(ranks):
+        rank.kernel("solve", 0, solved, gpu=number)
+        rank.range("step", 0, solved)
+        if number == 0:
+            rank.range(HOSTILE, solved, solved + 10 * MS)
+        rank.collective(solved + 10 * MS * (number == 0), solved + 12 * MS)
+    return write_run(directory / f"s{size}", ranks)
+
+
+@pytest.fixture
+def runs(tmp_path):
+    return [amdahl(tmp_path, size) for size in (4, 1, 2)]
+
+
+def test_strong_scaling_gives_amdahls_figures_and_names_the_serial_part(runs):
+    study = json.loads(succeeded(command("diff", *runs, "--format", "json")).stdout)
+    assert [(it["ranks"], it["run_ns"]) for it in study["scaling"]] == [
+        (1, 92 * MS),
+        (2, 52 * MS),
+        (4, 32 * MS),
+    ]
+    expected = {
+        "speedup": 92 / 32,
+        "efficiency": 23 / 32,
+        "computation": 1,
+        "global": 22.5 / 32,
+        "parallel": 22.5 / 32,
+        "load_balance": 22.5 / 30,
+        "communication": 30 / 32,
+        "serialisation": 1,
+        "transfer": 30 / 32,
+    }
+    assert {key: study["scaling"][2][key] for key in expected} == pytest.approx(expected)
+    assert [(it["name"], it["excess_ns"], it["from_ranks"]) for it in study["not_scaling"]] == [
+        ("MPI_Allreduce", 11.5 * MS, 2),
+        (HOSTILE, 7.5 * MS, 2),
+    ]
+    text = " ".join(succeeded(command("diff", *runs)).stdout.split())
+    assert "4 32.0 ms 2.88 71.9%" in text
+
+
+def test_weak_scaling_expects_the_time_to_stay_level(tmp_path):
+    runs = [amdahl(tmp_path, size, weak=True) for size in (2, 8)]
+    study = json.loads(succeeded(command("diff", *runs, "--weak", "--format", "json")).stdout)
+    assert [(it["speedup"], it["efficiency"]) for it in study["scaling"]] == [(1, 1), (4, 1)]
+    assert study["not_scaling"] == []
+    strong = mpitrace.load(runs[0]).diff(mpitrace.load(runs[1]))
+    assert {"solve", "step"} <= {it["name"] for it in strong["not_scaling"]}
+
+
+def test_regression_check_is_refused_for_a_study(runs):
+    result = command("diff", *runs, "--fail-above", "5")
+    assert (result.returncode, "are for two runs" in result.stderr) == (1, True)
+
+
+def test_page_is_not_written_over_a_trace(runs):
+    [target] = runs[1].glob("*.h5")
+    assert "holds a trace" in command("diff", *runs, "-o", target).stderr
