@@ -1,6 +1,6 @@
 """Cuts texts to a width on the screen."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from rich.cells import cell_len, set_cell_size
 
@@ -11,11 +11,12 @@ def cut(text: str, width: int) -> str:
 
 def cut_apart(texts: set[str], width: int) -> dict[str, str]:
     """Cuts each text at its end; but those that would then look alike keep where they differ."""
-    cuts, alike = {text: cut(text, width) for text in texts}, defaultdict(list)
+    cuts, by_head = {text: cut(text, width) for text in texts}, defaultdict(list)
+    repeats = Counter(cuts.values())
     for text, shown in cuts.items():
-        alike[shown].append(text)
-    for group in (it for it in alike.values() if len(it) > 1 and width > 4):
-        head = set_cell_size(group[0], width // 3).rstrip() + "…"
+        if repeats[shown] > 1 and width > 4:
+            by_head[set_cell_size(text, width // 3).rstrip() + "…"].append(text)
+    for head, group in by_head.items():
         room, first, last = width - cell_len(head), min(group), max(group)
         shared = next((at for at, it in enumerate(first) if it != last[at]), len(first))
         # Some of what they share stays, so that a number or a word is not torn apart.

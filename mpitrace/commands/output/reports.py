@@ -3,8 +3,9 @@
 import shlex
 import sys
 
-from mpitrace.commands.output.terminal import WIDTH, cut, print_table, print_wrapped
+from mpitrace.commands.output.terminal import WIDTH, print_table, print_wrapped
 from mpitrace.model.metadata import Row, Run, standing_notices
+from mpitrace.text.cutting import cut
 from mpitrace.text.escaping import printable
 from mpitrace.text.units import counted, format_ns
 from mpitrace.text.views import View, device_word, view_for, why_none
