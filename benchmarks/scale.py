@@ -157,7 +157,7 @@ def allreduces(scratch: Path) -> None:
 
 
 def main() -> None:
-    cases = {it.__name__: it for it in (long, wide, serial, real, billion)}
+    cases = {it.__name__: it for it in (long, wide, serial, real, allreduces, billion)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=cases)
     parser.add_argument("--keep", type=Path, help="where the runs are kept for the next time")

@@ -1,5 +1,6 @@
 """What a worker does with one slice in each pass of pipeline.py."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ from mpitrace.parallel.spill import Partitioned, SpilledRows, SpillFile
 
 
 class SliceTask(NamedTuple):
+    number: int
     time_slice: Slice
     waits: SpilledRows
     #: The selected events that last into it.
@@ -99,8 +101,7 @@ def measure_slice(
     selected, segmenter = select(activity, task.carried), Segmenter(activity, waits, survey)
     path = Walk(run_index, waits, activity.start_ns, activity.stop_ns).path(task.last_track)
     marking = Marking(segmenter, selected.times)
-    on_path = marking.marked(segmenter.of(spans_of_path(activity, path)))
-    work = marking.marked(segmenter.work, Mark.IN_WINDOW)
+    on_path = segmenter.of(marking.marked(segmenter.stretches(spans_of_path(activity, path))))
     sharing = marking.sharing
     if not run_index.selects_everything:
         sharing = GpuSharing(activity, selected.events, selected.times)
@@ -114,9 +115,9 @@ def measure_slice(
         **gpu_use.measure_gpus(activity, sharing, selected),
         **wait_tables.measure_waits(segmenter, selected),
         **wait_tables.measure_efficiency(activity, marking.window),
-        **measure_path(segmenter, on_path, marking.turns_ns(on_path)),
+        **measure_path(segmenter, on_path, marking.turns_ns(on_path), task.number),
         **measure_waiting(segmenter, selected.times),
-        **measure_spent(segmenter, work.compress(work["marks"] != 0)),
+        **measure_spent(segmenter, segmenter.of(marking.having(segmenter.working, Mark.IN_WINDOW))),
         **measure_steps(run_index, on_path, steps),
         **marking.partials(),
     }, path
@@ -126,10 +127,15 @@ def examine_slice(shared: tuple[RunIndex, Survey, list[Question]], task: SliceTa
     run_index, survey, questions = shared
     activity, waits = Activity(run_index, task.time_slice), task.waits.read()
     segmenter = Segmenter(activity, waits, survey)
-    path = Walk(run_index, waits, activity.start_ns, activity.stop_ns).path(task.last_track)
     graph = graph_of(activity, task.time_slice.dependencies.read(), waits)
     marking = Marking(segmenter, select(activity, task.carried).times)
-    examiner = Examiner(marking, segmenter.of(spans_of_path(activity, path)), graph)
+
+    @cache
+    def path() -> Frame:
+        walk = Walk(run_index, waits, activity.start_ns, activity.stop_ns)
+        return segmenter.stretches(spans_of_path(activity, walk.path(task.last_track)))
+
+    examiner = Examiner(marking, path, graph, task.number)
     scenarios, found = zip(*map(examiner.examine, range(len(questions)), questions), strict=True)
     partials = {
         aggregate: Frame.joined([it[aggregate] for it in found if aggregate in it])

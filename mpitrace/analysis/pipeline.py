@@ -145,7 +145,7 @@ def _analyse(run: _SlicedRun, workers: Workers, file: h5py.File | None) -> Table
     ledger = Ledger(results)
     causes, gains_ns = find_causes(ledger, survey), []
     if causes:
-        shared = run_index, survey, list(map(question_of, causes))
+        shared = run_index, survey, [question_of(ledger, it) for it in causes]
         gains_ns = _replay(passes.examine_slice, shared, tasks, results.aggregates, workers)
     tables |= findings_tables(ledger, causes, gains_ns)
     for spilled in (tasks[0].time_slice.events, tasks[0].time_slice.dependencies):
@@ -173,7 +173,9 @@ def _find_waits(run: _SlicedRun, workers: Workers) -> tuple[Survey, list[SliceTa
             run.steps.add(found.markers)
     check_stage(run.run_index, aggregates)
     by_slice = shared.waits.gather(waits, len(slices)), shared.carried.gather(carried, len(slices))
-    return survey_of(run.merged, run.run_index, aggregates), list(map(SliceTask, slices, *by_slice))
+    return survey_of(run.merged, run.run_index, aggregates), list(
+        map(SliceTask, range(len(slices)), slices, *by_slice)
+    )
 
 
 def _follow_critical_path(

@@ -9,6 +9,8 @@ from mpitrace.model.events import Integers
 
 NOTHING: Integers = np.empty((2, 0), np.int64)
 FAR_NS = 1 << 62
+#: Starts and ends in arrays of their own.
+Ends = tuple[Integers, Integers]
 
 
 class Pieces(NamedTuple):
@@ -19,8 +21,8 @@ class Pieces(NamedTuple):
     spans: Integers
 
 
-def _for_c(intervals: Integers) -> tuple[Integers, Integers, int]:
-    return integers(intervals[0]), integers(intervals[1]), intervals.shape[1]
+def _for_c(intervals: Integers | Ends) -> tuple[Integers, Integers, int]:
+    return integers(intervals[0]), integers(intervals[1]), len(intervals[0])
 
 
 def passed(ordered: Integers, times: Integers) -> Integers:
@@ -55,10 +57,12 @@ def covered_by(least: int, sets: list[Integers]) -> Integers:
     return union(np.stack([starts[len(starts) - count :], ends[:count]]))
 
 
-def cut(intervals: Integers, others: Integers, inside: bool = True, outside: bool = True) -> Pieces:
+def cut(
+    intervals: Integers | Ends, others: Integers, inside: bool = True, outside: bool = True
+) -> Pieces:
     """Cuts any intervals at the edges of a set, and keeps the pieces inside it, outside or both."""
     arguments = *_for_c(intervals), *_for_c(others), inside, outside
-    room = intervals.shape[1] + 2 * others.shape[1]  # Enough, unless the intervals overlap.
+    room = len(intervals[0]) + 2 * others.shape[1]  # Enough, unless the intervals overlap.
     while True:
         pieces = np.empty((4, room), np.int64)
         if (count := run("cut", *arguments, room, *pieces)) <= room:

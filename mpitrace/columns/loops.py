@@ -25,7 +25,9 @@ def run(name: str, *arguments: NDArray[Any] | int) -> int:
     """Arrays must be contiguous, and of the type that the C function takes."""
     return _function(name)(
         *(
-            ctypes.c_void_p(it.ctypes.data) if isinstance(it, np.ndarray) else ctypes.c_int64(it)
+            ctypes.c_void_p(it.__array_interface__["data"][0])
+            if isinstance(it, np.ndarray)
+            else ctypes.c_int64(it)
             for it in arguments
         )
     )

@@ -1,4 +1,4 @@
-/* Sweeps over sorted times and intervals; intervals.py says what each is for.
+/* Sweeps over sorted times and intervals; intervals.py says what most are for.
  *
  * A "set" is sorted, and its intervals are disjoint. Every array is of 64-bit integers. */
 #include <stdint.h>
@@ -105,4 +105,11 @@ i64 flatten(const i64 *starts, const i64 *ends, i64 count, i64 *open, i64 *piece
         if (next < count) open[depth++] = next, now = limit;
     }
     return pieces;
+}
+
+/* Lists the rows that are reached from `row` on, until `next` has -1. */
+i64 follow(const i64 *next, i64 row, i64 *reached) {
+    i64 count = 0;
+    for (; row >= 0; row = next[row]) reached[count++] = row;
+    return count;
 }

@@ -25,6 +25,12 @@ Result = TypeVar("Result")
 
 #: A fresh interpreter: a fork is unsafe beside threads, and `spawn` runs the user's script again.
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as it; it._serve()"
+#: glibc would hand each large array's memory back at once, and fault it in again for the next.
+_WORKERS_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 _SOCKET_GONE = (EOFError, ConnectionError, pickle.UnpicklingError)
 
 
@@ -51,7 +57,7 @@ class _Worker:
                 [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), *sys.path],
                 stderr=stderr,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "TMPDIR": self._temporary.name},
+                env=os.environ | _WORKERS_ENVIRONMENT | {"TMPDIR": self._temporary.name},
             )
             self.stream = ours.makefile("rwb")
 

@@ -150,24 +150,22 @@ class TableReader:
         rows = np.empty(max(min(stop, self.rows) - first, 0), self.dtype)
         for place, planes in self._chunks(first, stop):
             # Moving bytes into words first, and words into rows second, stays in the CPU's cache.
-            words = np.zeros((len(planes) // 8, planes.shape[1]), np.uint64)
-            used = planes.max(axis=1).tolist()
+            words = np.empty((len(planes) // 8, planes.shape[1]), np.uint64)
             for word, column in enumerate(words):
-                fill(column, planes, used, 8 * word)
+                fill(column, planes, 8 * word)
             rows[place].view(words.dtype).reshape(-1, len(words))[:] = words.T
         return rows
 
     def frame(self, first: int, stop: int, *fields: str) -> Frame:
         """Some fields, or all; much less work than whole rows."""
         count = max(min(stop, self.rows) - first, 0)
-        columns = {it: np.zeros(count, self.dtype[it]) for it in fields or self.dtype.names or ()}
+        columns = {it: np.empty(count, self.dtype[it]) for it in fields or self.dtype.names or ()}
         places: Any = self.stored.fields
         for field in columns.keys() - places.keys():
             columns[field][:] = absent_value(field)
         for place, planes in self._chunks(first, stop):
-            used = planes.max(axis=1).tolist()
             for field in columns.keys() & places.keys():
-                fill(columns[field][place], planes, used, places[field][1])
+                fill(columns[field][place], planes, places[field][1])
         return Frame(**columns)
 
     def _chunks(self, first: int, stop: int) -> Iterator[tuple[slice, Planes]]:

@@ -7,6 +7,7 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from mpitrace.columns.frames import Frame
+from mpitrace.columns.loops import run
 from mpitrace.store.damage import DamageError
 
 Planes = NDArray[np.uint8]
@@ -30,12 +31,7 @@ def deflated(rows: Frame, dtype: np.dtype[Any], chunk_rows: int) -> bytes:
     places: Any = dtype.fields
     for field, (kind, offset) in places.items():
         column = np.ascontiguousarray(rows[field], kind)
-        bits = column.view(f"u{kind.itemsize}")
-        in_any, in_all = int(np.bitwise_or.reduce(bits)), int(np.bitwise_and.reduce(bits))
-        for byte, plane in enumerate(bytes_of(column).T):
-            if value := in_any >> 8 * byte & 255:
-                constant = value == in_all >> 8 * byte & 255
-                planes[offset + byte, : len(column)] = value if constant else plane
+        run("scatter_planes", column, len(column), column.itemsize, planes[offset:], chunk_rows)
     return isal_zlib.compress(planes.data, 1)
 
 
@@ -43,9 +39,9 @@ def bytes_of(rows: NDArray[Any]) -> Planes:
     return rows.view(np.uint8).reshape(-1, rows.itemsize)
 
 
-def fill(zeros: NDArray[Any], planes: Planes, used: list[int], offset: int) -> None:
-    """Copies one column out of the planes. Those that `used` says are all 0 are skipped."""
-    target = bytes_of(zeros)
-    for byte in range(zeros.itemsize):
-        if used[offset + byte]:
-            target[:, byte] = planes[offset + byte]
+def fill(column: NDArray[Any], planes: Planes, offset: int) -> None:
+    """Copies one column, which must be contiguous, out of the planes."""
+    planes = planes[offset : offset + column.itemsize]
+    if planes.strides[1] != 1:
+        planes = np.ascontiguousarray(planes)
+    run("gather_planes", column, len(column), column.itemsize, planes, planes.strides[0])

@@ -14,15 +14,22 @@ from mpitrace.model.events import Floats
 from mpitrace.model.metadata import Row
 
 #: `ns` of the selected time. `turns_ns` is what kernels lost of that by being time-sliced.
-ON_PATH = Aggregate("path", ("track", "category", "label", "function", "site", "scope", "marks"))
+ON_PATH = Aggregate(
+    "path", ("track", "category", "label", "function", "site", "scope", "marks"), most=("longest",)
+)
+#: `longest` is the length of the longest segment times this, plus the number of its slice.
+SLICE_SLOTS = 1 << 22
 
 
-def measure_path(segmenter: Segmenter, segments: Frame, turns_ns: Floats) -> Partials:
+def measure_path(
+    segmenter: Segmenter, segments: Frame, turns_ns: Floats, slice_number: int
+) -> Partials:
     return ON_PATH.of(
         **segments.only("track", "category", "label", "function", "marks").columns,
         site=segmenter.sites(segments),
         scope=segmenter.scopes(segments),
-        ns=lengths_of(segments),
+        ns=(lengths := lengths_of(segments)),
+        longest=lengths.clip(max=1 << 40) * SLICE_SLOTS + slice_number,
         turns_ns=turns_ns,
     )
 

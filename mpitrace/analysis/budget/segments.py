@@ -1,5 +1,6 @@
 """Cuts tracks' time into segments, in each of which a track does one thing."""
 
+from enum import IntFlag, auto
 from functools import cached_property
 
 import numpy as np
@@ -28,7 +29,9 @@ def lengths_of(segments: Frame) -> Integers:
     return segments["end"] - segments["start"]
 
 
-def overlaid(segments: Frame, layer: Layer, shifts: Integers | int = 0) -> tuple[Frame, Integers]:
+def overlaid(
+    segments: Frame, layer: Layer, shifts: Integers | None = None
+) -> tuple[Frame, Integers]:
     """The segments cut at the layer's edges, and the layer's value in each; -1 outside it.
 
     `shifts` move each segment to its place in a layer that is laid out by some other lane.
@@ -36,16 +39,50 @@ def overlaid(segments: Frame, layer: Layer, shifts: Integers | int = 0) -> tuple
     spans, values = layer
     if not spans.size:
         return segments, np.full(len(segments), ABSENT)
-    rows, members, pieces = intervals.cut(spans_of(segments) + shifts, spans)
+    starts, ends = segments["start"], segments["end"]
+    if shifts is not None:
+        starts, ends = starts + shifts, ends + shifts
+    rows, members, pieces = intervals.cut((starts, ends), spans)
     if len(rows) > len(segments):
         others = {it: segments[it].take(rows) for it in segments.columns.keys() - {"start", "end"}}
-        pieces -= shifts if isinstance(shifts, int) else shifts.take(rows)
+        if shifts is not None:
+            pieces -= shifts.take(rows)
         segments = Frame(start=pieces[0], end=pieces[1], **others)
     return segments, np.append(values, ABSENT).take(members)
 
 
 def as_layer(spans: Integers) -> Layer:
     return spans, np.zeros(spans.shape[1], np.int64)
+
+
+class _Condition(IntFlag):
+    """What is known of some time, whichever event is in it."""
+
+    UNEXPLAINED = auto()
+    BLOCKED = auto()
+    DESCHEDULED = auto()
+    SAMPLED = auto()
+
+
+def _category_under(category: Category, conditions: _Condition) -> Category:
+    if _Condition.UNEXPLAINED in conditions:
+        category = Category.UNRECORDED
+    if _Condition.DESCHEDULED in conditions and category != Category.STARTUP:
+        return Category.DESCHEDULED
+    if _Condition.BLOCKED in conditions and category == Category.HOST:
+        return Category.BLOCKED
+    return category
+
+
+#: By conditions times the number of categories, plus the event's category.
+_CATEGORIES = np.array(
+    [
+        _category_under(it, _Condition(bits))
+        for bits in range(2 * max(_Condition))
+        for it in Category
+    ],
+    np.uint8,
+)
 
 
 class Segmenter:
@@ -75,48 +112,48 @@ class Segmenter:
         return np.flatnonzero(is_other & (waits["kind"] <= int(Wait.COLLECTIVE)))
 
     @cached_property
-    def work(self) -> Frame:
+    def working(self) -> Frame:
         """All time in which a stream, or a thread with calls or ranges, was not waiting."""
         activity, ends = self.activity, self.survey.track_ends_ns
         tracks = np.flatnonzero(ends > activity.start_ns)
         alive = np.stack([0 * tracks + activity.start_ns, ends[tracks].clip(max=activity.stop_ns)])
-        return self.of(intervals.without(activity.laid_out(tracks, alive), self.waiting))
+        return self.stretches(intervals.without(activity.laid_out(tracks, alive), self.waiting))
 
-    def of(self, spans: Integers) -> Frame:
-        """The segments of a set of time, laid out by track."""
+    def stretches(self, spans: Integers) -> Frame:
+        """Times laid out by track, with only their `start`, `end` and `track`."""
+        return Frame(start=spans[0], end=spans[1], track=self.activity.lanes(spans[0]))
+
+    def of(self, stretches: Frame, with_samples: bool = True) -> Frame:
+        """Their segments, which keep any other columns."""
         activity, run_index = self.activity, self.activity.run_index
-        segments, rows = overlaid(Frame(start=spans[0], end=spans[1]), self.events)
-        segments["row"] = rows
-        segments, lacking = overlaid(segments, self._unexplained)
-        rows, segments["track"] = segments["row"], activity.lanes(segments["start"])
-        categories = self._categories.take(rows)
+        segments, conditions = overlaid(stretches, self._conditions)
+        segments = Frame(**segments.columns, conditions=conditions.astype(np.uint8))
+        segments, rows = overlaid(segments, self.events)
+        categories, conditions = self._categories.take(rows), segments.columns.pop("conditions")
         if run_index.gpus:
             on_stream = run_index.gpu_of_track.take(segments["track"]) != ABSENT
             categories[on_stream & (rows == ABSENT)] = Category.LAUNCHING
-            ended = (
-                activity.times(segments["start"]) >= self.survey.track_ends_ns[segments["track"]]
+        segments["row"] = rows
+        segments["category"] = _CATEGORIES.take(conditions * np.uint8(len(Category)) + categories)
+        labels = segments["label"] = label_numbers(activity, rows, segments["start"])
+        if run_index.gpus:
+            labels[(segments["category"] == int(Category.UNRECORDED)) & (labels == LAUNCH)] = (
+                OVERDUE
             )
-            lacking[on_stream & ended] = 0
-        categories[lacking != ABSENT] = Category.UNRECORDED
-        segments["category"] = categories
-
-        segments, reasons = overlaid(segments, self._off_cpu)
-        categories = segments["category"]
-        is_own = categories == int(Category.HOST)
-        categories[is_own & (reasons == int(OffCpu.BLOCKED))] = Category.BLOCKED
-        starved = (reasons == int(OffCpu.DESCHEDULED)) & (categories != int(Category.STARTUP))
-        categories[starved] = Category.DESCHEDULED
-
-        segments = self._with_samples(segments)
-        samples = segments["sample"]
-        segments["function"] = np.append(activity.name, ABSENT).take(samples)
-        labels = segments["label"] = label_numbers(activity, segments["row"], segments["start"])
-        labels[(segments["category"] == int(Category.UNRECORDED)) & (labels == LAUNCH)] = OVERDUE
+        segments["sample"], segments["function"] = np.full((2, len(rows)), ABSENT)
+        if with_samples and len(self._samples[1]):
+            # A sleeping thread of native code gives no samples, and another's would be wrong.
+            asleep = conditions & int(_Condition.BLOCKED | _Condition.SAMPLED) == int(
+                _Condition.BLOCKED
+            )
+            own = np.flatnonzero(~self._is_call.take(rows) & ~asleep)
+            samples = segments["sample"][own] = self._samples_at(segments["end"].take(own) - 1)
+            segments["function"][own] = np.append(activity.name, ABSENT).take(samples)
         return segments
 
     def at(self, moments: Integers) -> Frame:
         """One segment for each moment, laid out by track."""
-        return self.of(np.stack([moments, moments + 1]))
+        return self.of(self.stretches(np.stack([moments, moments + 1])))
 
     def sites(self, segments: Frame) -> Integers:
         """The line of a call, a launch or a sample; for unsampled host code, the next call's."""
@@ -154,20 +191,30 @@ class Segmenter:
         return np.append(event_categories(self.activity, self.survey), np.uint8(Category.HOST))
 
     @cached_property
-    def _unexplained(self) -> Layer:
-        return as_layer(unexplained(self.activity))
+    def _conditions(self) -> Layer:
+        """It covers all time. Each sample has a part of its own."""
+        activity, run_index = self.activity, self.activity.run_index
+        streams = np.flatnonzero(run_index.gpu_of_track != ABSENT)
+        ends = self.survey.track_ends_ns[streams].clip(min=0)
+        ended = activity.laid_out(streams, np.stack([ends, 0 * ends + run_index.run_ns + 1]))
+        sets = {_Condition.UNEXPLAINED: intervals.union(unexplained(activity), ended)}
+        for reason in OffCpu:
+            rows = np.flatnonzero(
+                activity.of_kind(Kind.OFF_CPU) & (activity.variant == int(reason))
+            )
+            sets[_Condition[reason.name]] = intervals.union(activity.spans(rows))
+        sets[_Condition.SAMPLED] = self._samples[0]
+        parts = Frame(start=np.array([-1]), end=np.array([intervals.FAR_NS]), bits=np.array([0]))
+        for condition, spans in sets.items():
+            parts, inside = overlaid(parts, as_layer(spans))
+            parts["bits"] = parts["bits"] | int(condition) * (inside != ABSENT)
+        return spans_of(parts), parts["bits"]
 
     @cached_property
     def _is_call(self) -> Integers:
         """By row, and then for no row: whether it is something else than the program's own code."""
         activity = self.activity
         return np.append(is_activity.among(activity.kind) & ~activity.of_kind(Kind.RANGE), False)
-
-    @cached_property
-    def _off_cpu(self) -> Layer:
-        rows = self.activity.by_track(self.activity.of_kind(Kind.OFF_CPU))
-        pieces, innermost = intervals.flattened(self.activity.spans(rows))
-        return pieces, self.activity.variant[rows[innermost]].astype(np.int64)
 
     @cached_property
     def _calls_with_paths(self) -> Layer:
@@ -188,35 +235,25 @@ class Segmenter:
         spans, innermost = intervals.flattened(self.activity.spans(rows))
         return spans, rows[innermost]
 
-    def _with_samples(self, segments: Frame) -> Frame:
-        """Adds the `sample` of each segment of the program's own code.
+    def _samples_at(self, moments: Integers) -> Integers:
+        """The row of the sample that stands for each moment of the program's own code, or -1.
 
         A sample is taken at the end of the time that it stands for, which may reach back over
-        calls into quite other code. So a segment gets the first sample from its end on that was
-        taken on the way to the same call as it; at a slice's end, the last before.
+        calls into quite other code. So a moment gets the first sample from then on that was taken
+        on the way to the same call; at a slice's end, the last before.
         """
-        activity, (spans, samples) = self.activity, self._samples
-        segments, covering = overlaid(segments, self._samples)
-        segments["sample"] = np.full(len(segments), ABSENT)
-        if not len(samples):
-            return segments
-        # A sleeping thread of native code gives no samples, and another's would be wrong for it.
-        asleep = (covering == ABSENT) & (segments["category"] == int(Category.BLOCKED))
-        own = np.flatnonzero(~self._is_call.take(segments["row"]) & ~asleep)
-
-        (pieces, events), taken = self.events, spans[1] - 1
+        activity, (spans, samples), (pieces, events) = self.activity, self._samples, self.events
+        taken = spans[1] - 1
         outside_calls = ~self._is_call[np.append(events, ABSENT)[intervals.contains(pieces, taken)]]
-        samples, moments = (
-            samples[outside_calls],
-            np.append(taken[outside_calls], segments["end"][own] - 1),
-        )
-        targets = np.append(activity.path, ABSENT)[self._next_calls(moments)]
-        ways, _ = group_ids(activity.lanes(moments), targets)
-        moments = activity.laid_out(ways, activity.times(moments))
+        samples, moments = samples[outside_calls], np.append(taken[outside_calls], moments)
+        targets = np.append(activity.path, ABSENT).take(self._next_calls(moments))
+        tracks = activity.lanes(moments)
+        ways, _ = group_ids(tracks, targets)
+        moments += (ways - tracks) * activity.run_index.span_ns
         order = np.argsort(moments[: len(samples)], kind="stable")
         at = intervals.passed(moments[order], moments[len(samples) :] - 1)
         way_of, wanted = np.append(ways[order], ABSENT), ways[len(samples) :]
-        at = np.where(way_of[at] == wanted, at, at - 1)
-        found = np.append(samples[order], ABSENT)[at]
-        segments["sample"][own] = np.where(way_of[at] == wanted, found, ABSENT)
-        return segments
+        at -= way_of.take(at) != wanted
+        return np.where(
+            way_of.take(at) == wanted, np.append(samples[order], ABSENT).take(at), ABSENT
+        )

@@ -16,6 +16,10 @@ from mpitrace.model.layout import ABSENT, Wait
 from mpitrace.model.metadata import Row
 
 
+def _is_one_of(values: Integers, few: Integers) -> Mask:
+    return values == few[0] if len(few) == 1 else np.isin(values, few)
+
+
 class Filter(NamedTuple):
     """Picks the same things from a slice's segments as from the rows of the whole run's path."""
 
@@ -35,9 +39,9 @@ class Filter(NamedTuple):
         if self.tracks is not None:
             found &= self.tracks.take(segments["track"])
         if self.labels is not None:
-            found &= np.isin(segments["label"], self.labels)
+            found &= _is_one_of(segments["label"], self.labels)
         if self.other_labels is not None:
-            found &= ~np.isin(segments["label"], self.other_labels)
+            found &= ~_is_one_of(segments["label"], self.other_labels)
         if self.codes is not None:
             found &= np.isin(codes_of(run_index, segments), self.codes)
         return found

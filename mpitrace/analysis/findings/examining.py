@@ -1,5 +1,6 @@
 """Examines each cause in one slice: what its change saves, who waits for it, and where it shows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from mpitrace.analysis.findings.cause import (
     Spread,
     StopWaiting,
 )
-from mpitrace.analysis.findings.marks.mark import Mark
+from mpitrace.analysis.findings.ledger import Ledger
 from mpitrace.analysis.findings.marks.marking import Marking
 from mpitrace.analysis.replay.balance import balanced
 from mpitrace.analysis.replay.graph import Action, Graph
@@ -46,18 +47,20 @@ class Question(NamedTuple):
     owned: Filter
     change: Change
     lateness: Lateness | None
+    clearest_slice: int
 
 
 class Examiner:
-    def __init__(self, marking: Marking, path: Frame, graph: Graph) -> None:
-        """`path` has the critical path's segments."""
+    def __init__(
+        self, marking: Marking, path: Callable[[], Frame], graph: Graph, slice_number: int
+    ) -> None:
+        """`path` gives the critical path's stretches, which many slices do not need."""
         self._marking, self._segmenter, self._path = marking, marking.segmenter, path
         self._activity, self._run_index = marking.activity, marking.activity.run_index
-        self._graph = graph
+        self._graph, self._slice_number = graph, slice_number
 
     def examine(self, number: int, question: Question) -> tuple[Savings, Partials]:
-        owned = self._matching(self._path, question.owned)
-        late = question.lateness and self._matching(self._path, question.lateness.segments)
+        late = question.lateness and self._matching(self._path(), question.lateness.segments)
         savings, touched = self._apply(question, late)
         ranks = self._run_index.rank_of_track[touched["track"]]
         partials = TOUCHED.of(cause=np.full(len(ranks), number), rank=ranks, ns=touched["ns"])
@@ -69,35 +72,40 @@ class Examiner:
                 rank=self._run_index.rank_of_track[waits["track"]],
                 **waits.only("name", "ns").columns,
             )
-        evidence = self._evidence(owned, waits)
+        if waits is None and self._slice_number != question.clearest_slice:
+            return savings, partials
+        evidence = self._evidence(self._matching(self._path(), question.owned), waits)
         return savings, partials | EVIDENCE.of(
             cause=np.full(len(evidence), number), **evidence.columns
         )
 
-    def _matching(self, segments: Frame, wanted: Filter) -> Frame:
-        """Marks cut segments into many pieces, so the cheaper conditions go first."""
-        unmarked = Frame(**segments.columns, marks=np.zeros(len(segments), np.int32))
-        segments = segments.compress(
-            wanted._replace(marks=Mark(0)).matches(self._run_index, unmarked)
+    def _matching(self, stretches: Frame, wanted: Filter) -> Frame:
+        if wanted.tracks is not None:
+            stretches = stretches.compress(wanted.tracks.take(stretches["track"]))
+        stretches = self._marking.having(stretches, wanted.marks)
+        segments = self._segmenter.of(stretches, with_samples=wanted.codes is not None)
+        return segments.only("start", "end", "track", "marks").compress(
+            wanted.matches(self._run_index, segments)
         )
-        segments = self._marking.marked(segments, wanted.marks)
-        return segments.compress(segments["marks"] == int(wanted.marks))
 
     def _apply(self, question: Question, late: Frame | None) -> tuple[Savings, Frame]:
         """What the change saves, and the time that it touches by track."""
         change, activity, actions = question.change, self._activity, self._graph.actions
         spans, rates, ignored = intervals.NOTHING, np.zeros(0), np.zeros(len(actions), np.bool_)
         if isinstance(change, Shorten):
-            spans = intervals.union(spans_of(self._matching(self._segmenter.work, change.segments)))
+            spans = intervals.union(
+                spans_of(self._matching(self._segmenter.working, change.segments))
+            )
             rates = np.full(spans.shape[1], change.share)
         elif isinstance(change, Spread):
             assert late is not None
             assert question.lateness
             times = intervals.union(activity.times(spans_of(late)))
-            spans, rates = balanced(self._segmenter, self._segmenter.work, change.ranks, times)
+            work = self._segmenter.of(self._segmenter.working, with_samples=False)
+            spans, rates = balanced(self._segmenter, work, change.ranks, times)
             rates *= question.lateness.share
         elif isinstance(change, OwnGpus):
-            kernels = self._matching(self._segmenter.work, question.owned)
+            kernels = self._matching(self._segmenter.working, question.owned)
             spans, rates = spans_of(kernels), self._marking.turns_ns(kernels) / lengths_of(kernels)
             ignored = self._in_window(actions["kind"] == int(Wait.QUEUE))
             processes = self._run_index.process_of_track
@@ -181,5 +189,5 @@ class Examiner:
         return found.take(np.argsort(-found["ns"], kind="stable")[:1])
 
 
-def question_of(cause: Cause) -> Question:
-    return Question(cause.owned, cause.change, cause.lateness)
+def question_of(ledger: Ledger, cause: Cause) -> Question:
+    return Question(cause.owned, cause.change, cause.lateness, ledger.clearest_slice(cause.owned))

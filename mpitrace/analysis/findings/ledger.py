@@ -4,7 +4,7 @@ import numpy as np
 
 from mpitrace.analysis.budget.categories import Category
 from mpitrace.analysis.budget.naming import codes_of
-from mpitrace.analysis.budget.path import ON_PATH
+from mpitrace.analysis.budget.path import ON_PATH, SLICE_SLOTS
 from mpitrace.analysis.findings.cause import Filter
 from mpitrace.analysis.findings.marks.mark import Mark
 from mpitrace.analysis.slices.results import Results
@@ -45,6 +45,11 @@ class Ledger:
     def whole_ns(self, segments: Filter) -> float:
         """The matching time, whether or not some of it has been charged."""
         return float(self._whole_ns[segments.matches(self.run_index, self._open)].sum())
+
+    def clearest_slice(self, segments: Filter) -> int:
+        """The number of the slice with the longest matching segment."""
+        longest = self._open["longest"][segments.matches(self.run_index, self._open)]
+        return int(longest.max(initial=0)) % SLICE_SLOTS
 
     def charge(self, segments: Filter, ns_by_code: Floats | None = None) -> None:
         """All of the matching time, or that much for each of the filter's codes."""

@@ -34,6 +34,7 @@ def balanced(
     """
     activity, run_index = segmenter.activity, segmenter.activity.run_index
     work = Frame(**{"factor": np.ones(len(work))} | work.columns)
+    work = work.only("start", "end", "track", "category", "factor")
     work, during = overlaid(work, as_layer(times), -work["track"] * run_index.span_ns)
     rank_of_track, factors = run_index.rank_of_track, work["factor"]
     shared = (during != ABSENT) & ranks[rank_of_track[work["track"]]]

@@ -18,7 +18,6 @@ from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.analysis.tables.verdict import cannot_see_partners
 from mpitrace.analysis.waits.of_threads import handed_over
 from mpitrace.columns import intervals
-from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.kinds import is_activity
@@ -103,7 +102,8 @@ def savings_if(
 ) -> tuple[Savings, Partials]:
     """The changes apply within the selected `times` and ranks."""
     activity, run_index = segmenter.activity, segmenter.activity.run_index
-    work = Frame(**segmenter.work.columns, factor=np.ones(len(segmenter.work)))
+    work = segmenter.of(segmenter.working)
+    work["factor"] = np.ones(len(work))
     work, selected = overlaid(work, as_layer(times), -work["track"] * run_index.span_ns)
     work, matched_ns = work.compress(selected != ABSENT), []
     for faster in what_if.faster:

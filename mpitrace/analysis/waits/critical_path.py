@@ -4,7 +4,7 @@ import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.run_index import RunIndex
-from mpitrace.columns import intervals
+from mpitrace.columns import intervals, loops
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_order
 from mpitrace.model.events import Integers
@@ -42,13 +42,10 @@ class Walk:
 
     def path(self, last_track: int) -> Frame:
         """Stretches in order of time that cover the slice exactly."""
-        steps, following = [], self._earlier.data
-        step = int(np.searchsorted(self._tracks, last_track, side="right")) - 1
-        if step != ABSENT and self._tracks[step] == last_track:
-            while step != ABSENT:
-                steps.append(step)
-                step = following[step]
-        taken = np.array(steps, np.int64)[::-1]
+        last = int(np.searchsorted(self._tracks, last_track, side="right")) - 1
+        taken = np.empty(len(self._tracks), np.int64)
+        last = last if last != ABSENT and self._tracks[last] == last_track else ABSENT
+        taken = taken[: loops.run("follow", loops.integers(self._earlier), last, taken)][::-1]
         path = Frame(
             start_ns=np.append(self._start_ns, self._ends[taken]),
             end_ns=np.append(self._ends[taken], self._stop_ns),

@@ -56,7 +56,8 @@ def arrivals(activity: Activity, dependencies: Frame) -> Frame:
 
 
 def _is_root(activity: Activity, rows: Integers) -> Mask:
-    rooted = np.isin(activity.variant[rows], (Operation.ONE_TO_ALL, Operation.ALL_TO_ONE))
+    variants = activity.variant.take(rows)
+    rooted = (variants == int(Operation.ONE_TO_ALL)) | (variants == int(Operation.ALL_TO_ONE))
     if rooted.any():
         rooted &= activity.peer[rows] == activity.run_index.ranks[activity.ranks_of(rows)]
     return rooted

@@ -49,7 +49,7 @@ class Marking:
         return GpuSharing(self.activity, everything, self.activity.bounds)
 
     def marked(self, segments: Frame, wanted: Mark = ALL_MARKS) -> Frame:
-        """Those of the segments that are selected, cut wherever their `marks` change."""
+        """The selected parts of any stretches or segments, cut wherever their `marks` change."""
         segments = Frame(**segments.columns, marks=np.zeros(len(segments), np.int32))
         segments, inside = self._overlaid(segments, Marked(self.selected_times, self._one_lane))
         segments = segments.compress(inside != ABSENT)
@@ -59,6 +59,11 @@ class Marking:
                     segments, inside = self._overlaid(segments, times)
                     segments["marks"] |= np.int32(mark) * (inside != ABSENT)
         return segments
+
+    def having(self, segments: Frame, marks: Mark) -> Frame:
+        """The parts of the segments that have all of these marks."""
+        segments = self.marked(segments, marks)
+        return segments.compress(segments["marks"] == int(marks))
 
     def partials(self) -> Partials:
         """What the patterns consist of, for the findings' sentences."""
