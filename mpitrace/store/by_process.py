@@ -20,7 +20,7 @@ class Order(NamedTuple):
     table: TableName
     owner: str
     then: str
-    #: For an owner that is a track.
+    #: Where the first field is a track and not a process: each track's process.
     process_of_owner: Integers | None = None
 
 

@@ -16,7 +16,7 @@ class Alignment:
         self._first_processes = np.unique(domains, return_index=True)[1].tolist()
         #: Whether any clock is corrected by more than an offset.
         self.drifts = any(len(it.rests) > 1 for it in corrections)
-        # All corrections as one curve, on which each has a stretch of its own.
+        # The clocks' correction curves are laid end to end, so that one `np.interp` serves all.
         self._firsts, self._lasts = np.array([it.readings[[0, -1]] for it in corrections]).T
         self._places = np.cumsum(self._lasts - self._firsts + 2) - self._lasts
         self._readings = np.concatenate(

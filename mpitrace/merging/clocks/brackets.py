@@ -80,7 +80,7 @@ class Brackets:
     def __init__(
         self, network: Network, knots: Floats, by_wall: Floats, rough: bool = False
     ) -> None:
-        """If `rough`, each limit is the first that is found."""
+        """If `rough`, the search keeps the first limit that it finds, and not the tightest."""
         self.network, self.knots, self._rough = network, knots, rough
         self.latest = np.full((len(by_wall), len(knots)), np.inf)
         self.earliest = -self.latest

@@ -23,14 +23,14 @@ SAMPLED_EXITS = 16
 class Constraints(NamedTuple):
     by_mpi: Table
     by_nccl: Table
-    #: No constraints, but readings that were likely taken at about the same moment.
+    #: When members left the same collective. These prove nothing, but are likely close in time.
     exits: Table
 
 
 def constraints_between(
     before: Integers, before_ns: Integers, after: Integers, after_ns: Integers
 ) -> Table:
-    """Of these facts, the ones that involve two domains."""
+    """As a table, without those in which both readings are of one clock."""
     rows = np.flatnonzero(before != after)
     table = np.empty(len(rows), CONSTRAINT)
     table["before"], table["before_ns"] = before[rows], before_ns[rows]
@@ -94,7 +94,7 @@ def thinned(constraints: Table, most: int) -> Table:
 
 
 def _left_together(members: Frame) -> Mask:
-    """Those that are known to have left, and only once all had entered."""
+    """Which members left a collective that nobody can leave before all have entered."""
     return members["certain"] & needs_everyone(members) & (members["done_row"] != ABSENT)
 
 
@@ -109,7 +109,7 @@ def _posted_before_done(
 
 
 def _nobody_leaves_early(members: Frame, ids: Integers, domains: Integers) -> list[Table]:
-    """Two facts for each domain of a collective, against one hub, in place of one for each pair."""
+    """Compares each clock of a collective with one, the hub, and so avoids all the pairs."""
     of_member = domains[members["process"]]
     parts, count = group_ids(ids, of_member)
     rows = a_row_of_each(parts, count)

@@ -19,7 +19,7 @@ class Domain(NamedTuple):
 
 @dataclass
 class Correction:
-    """Adds `base_ns` and a piecewise linear rest to a domain's times."""
+    """Adds to a domain's times a constant `base_ns`, and a small piecewise linear "rest"."""
 
     base_ns: int
     origin_ns: int

@@ -13,7 +13,7 @@ from mpitrace.merging.clocks.exits import better_readings, likely_by_domain
 from mpitrace.model.events import Floats, Table
 
 EVEN_KNOTS, MOST_TRAFFIC_KNOTS = 129, 4096
-#: Knots times domains; beyond this, fewer knots follow the traffic.
+#: Limits the knots (where a correction may bend) times the domains, and so the fit's memory.
 MOST_READINGS = 1 << 19
 MOST_REPAIRS = 500
 
@@ -190,7 +190,9 @@ def _repair(
                 beside = side[1, broken].astype(np.int64) + knot
                 np.maximum.at(nudge, beside, 0.7 * early_ns[broken] + 2)
         flat[knots:] += (nudges[0] - nudges[1])[knots:]
-        if attempt == 0:  # Only those that nearly broke can be broken by the nudging.
+        if (
+            attempt == 0
+        ):  # Nudges are small, so only constraints with little slack need to be checked again.
             near = early_ns > -20 * max(early_ns.max(), 50)
             before, after = before[:, near], after[:, near]
     holds = (corrected(sides[0]) <= corrected(sides[1])).all()

@@ -27,7 +27,7 @@ from mpitrace.model.layout import ABSENT, Direction, Kind
 from mpitrace.model.metadata import Recording
 
 MAX_DRIFT = 100e-6
-#: Limits that are this close surround the truth; limits that cross by this much are wrong.
+#: Limits this close together pin the shift down; limits that cross by more contradict it.
 CLOSE_NS = 1_000_000
 NEVER = np.iinfo(np.int64).max
 
@@ -71,7 +71,7 @@ def limits_of(
         found = np.append(lanes, ABSENT)[following] == own
         return np.where(found, np.append(end_ns(calls), 0)[following], NEVER)
 
-    # When a call that surely waited for each batch of work returned.
+    # For each kernel or copy, when the first call returned that surely waited for it.
     awaited_ns = np.where(blocking, launched_ns, NEVER)
     # With more than one GPU, the call does not tell which it means.
     syncs = syncs.compress(merge_index.has_one_gpu[merge_index.process_of_track[syncs["track"]]])

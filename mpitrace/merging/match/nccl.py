@@ -110,7 +110,7 @@ def pair_group(shared: tuple[SpillFile, int], group: Group) -> tuple[list[Partit
     partitioned, numbers = [], 0
     for kernels in _series(group, only_sure, numbered):
         kernels["communicator"][:] = group.communicator
-        # Sizes have been compared; that data moves is what counts from here on.
+        # Later steps take a size of 0 for an empty collective, in which nobody need wait.
         kernels["bytes"] = kernels["bytes"].clip(min=1)
         partitioned.append(
             spill.partition(kernels, partition_of_members(kernels, len(group.members), partitions))

@@ -46,7 +46,7 @@ def complete(operations: Frame, posts: Integers, completions: Frame) -> Frame:
     operations["done_track"][posts] = completions["track"]
     operations["flags"][posts] |= completions["flags"] & np.uint16(Flag.CANCELLED | Flag.WILDCARD)
     arrived = operations["variant"][posts] == int(Operation.RECEIVE)
-    # A wildcard's completion has the last word, even if that is "unknown".
+    # A wildcard receive takes its peer and tag from its completion, even if they are absent.
     is_wildcard = completions["flags"] & int(Flag.WILDCARD) != 0
     for field in ("peer", "tag", "bytes"):
         known = np.flatnonzero(arrived & ((completions[field] != ABSENT) | is_wildcard))

@@ -75,7 +75,7 @@ def link_shard(shared: Linking, batches: list[SpilledBatch]) -> LinkedShard:
 def move_gpu_work(
     shared: tuple[Linking, SpillFile], task: tuple[list[SpilledBatch], dict[int, Recording]]
 ) -> dict[int, tuple[Recording, int]]:
-    """Those of a shard's recordings that a shift can mend, each with its largest shift."""
+    """The recordings whose GPU times a shift makes possible, shifted, with the largest shift."""
     (linking, spill), (batches, recordings) = shared, task
     merge_index, shard, moved = (
         linking.merge_index,

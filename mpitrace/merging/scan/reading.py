@@ -18,10 +18,10 @@ from mpitrace.parallel.spill import SpilledRows, SpillFile
 from mpitrace.readers.seekable import Seekable
 from mpitrace.readers.spool.filters import touch_windows
 
-#: MPI calls outside the user's windows are `hidden`, once they have served to pair the others.
+#: MPI calls outside the user's windows are `hidden`: they are matched, but not written.
 READ_EVENT = np.dtype([*RECORDED_EVENT.descr, ("hidden", "?")])
 
-#: The ends of a link: a device call, and the posting and the completion of an MPI operation.
+#: What can share a correlation: a device call, and an MPI operation's posting and completion.
 CALL, POST, COMPLETION = LINK_ENDS = range(3)
 
 

@@ -1,4 +1,4 @@
-"""Reads and links all recordings, until none is damaged or has a GPU's clock off."""
+"""Reads and links all recordings; again if one has to be left out, or its GPU times moved."""
 
 from dataclasses import dataclass, field
 from itertools import pairwise
