@@ -8,13 +8,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from mpitrace.columns.grouping import Numbering, positions_of
-from mpitrace.model.calls import Does, Roles
+from mpitrace.columns.grouping import positions_of
 from mpitrace.model.collectives import collective_of
 from mpitrace.model.events import Integers, Table
 from mpitrace.model.layout import ABSENT, Flag, Kind, Operation
 from mpitrace.model.metadata import Recording, Shape
-from mpitrace.readers.building.scratch import KeptBatches
 from mpitrace.readers.kineto.schema import Arguments, count_in, small_count_in
 
 #: By a type's name in lower case: PyTorch's own for a kernel, and C++'s for an operator.
@@ -25,6 +23,7 @@ _TYPES_BY_WIDTH = {
     8: "double|long( long)?( unsigned)?( int)?|u?int64|complexfloat|complex<float>",
     16: "complexdouble|complex<double>",
 }
+_DESCRIBED = "bytes", "variant", "flags", "tag", "detail"
 
 
 class Stated(NamedTuple):
@@ -98,44 +97,40 @@ class Call(NamedTuple):
     stated: Stated
 
 
-def describe_kernels(recording: Recording, calls: list[Call]) -> None:
-    """Before PyTorch 2.3, only the call that launches a kernel says what it does."""
-    is_communication = Roles(recording.definitions.names)(Does.COMMUNICATE)
+def describe_kernels(recording: Recording, kernels: Table, calls: list[Call]) -> None:
+    """Older versions say what these kernels do only in the calls that launch them."""
+    stated = dict(_launched_in(recording, kernels["correlation"], calls))
+    shapes, undescribed = recording.definitions.shapes, recording.batches
+    numbers = {shape: at for at, shape in enumerate(shapes)}
+    described = []
+    for link, detail in kernels[["correlation", "detail"]].tolist():
+        if found := stated.get(link):
+            shape = numbers.setdefault(found.added_to(shapes[detail]), len(numbers))
+            described.append((link, found.bytes, found.operation, Flag.NCCL, found.sequence, shape))
+    recording.definitions.shapes = list(numbers)
+    links, *columns = np.array(described, np.int64).reshape(-1, 6).T
 
-    def undescribed(events: Table) -> Integers:
-        chosen = (events["kind"] == Kind.KERNEL) & (events["flags"] & Flag.NCCL == 0)
-        chosen &= is_communication[events["name"]] & (events["correlation"] != ABSENT)
-        return np.flatnonzero(chosen)
+    def batches() -> Iterator[Table]:
+        for events in undescribed():
+            rows = np.flatnonzero(events["kind"] == Kind.KERNEL)
+            at = positions_of(events["correlation"][rows], links)
+            rows, at = rows[at != ABSENT], at[at != ABSENT]
+            for field, values in zip(_DESCRIBED, columns, strict=True):
+                events[field][rows] = values[at]
+            yield events
 
-    links = [events["correlation"][undescribed(events)] for events in recording.batches()]
-    if not sum(map(len, links)):
-        return
-    stated = dict(_launched_in(recording, np.concatenate(links), calls))
-    shapes: Numbering[Shape] = Numbering()
-    for shape in recording.definitions.shapes:
-        shapes[shape]
-    batches = KeptBatches()
-    for events in map(np.copy, recording.batches()):
-        for row in undescribed(events):
-            if found := stated.get(int(events["correlation"][row])):
-                shape = found.added_to(recording.definitions.shapes[events["detail"][row]])
-                fields = ["bytes", "variant", "flags", "tag", "detail"]
-                values = found.bytes, found.operation, Flag.NCCL, found.sequence, shapes[shape]
-                events[fields][row] = values
-        batches.add(events)
-    recording.batches, recording.definitions.shapes = batches, list(shapes)
+    recording.batches = batches
 
 
 def _launched_in(
     recording: Recording, links: Integers, calls: list[Call]
 ) -> Iterator[tuple[int, Stated]]:
     """For each of these launches, its call, unless that has other launches too."""
-    launches = np.concatenate(
-        [
-            events[(events["kind"] == Kind.API) & (positions_of(events["correlation"], links) >= 0)]
-            for events in recording.batches()
-        ]
-    )
+    parts = []
+    for events in recording.batches():
+        rows = np.flatnonzero(events["kind"] == Kind.API)
+        parts.append(events[rows[np.isin(events["correlation"][rows], links)]])
+    launches = np.concatenate(parts)
     on_track = {track: launches[launches["track"] == track] for track in {it.track for it in calls}}
     starts = {track: it["start_ns"].copy() for track, it in on_track.items()}
     # Those that know their group come last, and so win.

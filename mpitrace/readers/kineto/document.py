@@ -13,7 +13,7 @@ from mpitrace.readers.kineto import mending
 from mpitrace.readers.kineto.schema import Document, Event
 
 #: The file is parsed in parts of about this many characters, each cut between two events.
-PART_CHARACTERS = 1 << 20
+PART_CHARACTERS = 1 << 19
 MAX_EVENT_CHARACTERS = 64 << 20
 
 #: Put before the rest of a file, so that it is a document again.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from mpitrace.model.calls import Does, roles_of
 from mpitrace.model.events import Table, blank_events
 from mpitrace.model.kinds import is_from_call, is_gpu_work
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind
@@ -45,7 +46,10 @@ class EventAdder:
         self.process = Process(rank=None, sources=["cuda"])
         #: The ranges around launches of communication kernels that say what those do.
         self.calls: list[Call] = []
+        #: The communication kernels that do not say it themselves.
+        self.undescribed: list[Table] = []
         self._names_of_calls: list[int] = []
+        self._names_of_kernels: list[int] = []
         self._name = cache(self._number_name)
         self._thread = cache(lambda tid: builder.tracks[Track(thread=number_in(tid))])
         self._descriptions: dict[bytes, tuple[int, ...]] = {}
@@ -78,6 +82,8 @@ class EventAdder:
         number = self.builder.names[text := _spelt(str(name or ""))]
         if text.startswith(("nccl:", "gloo:", "record_param_comms")):
             self._names_of_calls.append(number)
+        elif "ccl" in text and roles_of(text) & Does.COMMUNICATE:
+            self._names_of_kernels.append(number)
         return number
 
     def _note_calls(self, table: Table, events: list[Event]) -> None:
@@ -117,6 +123,10 @@ class EventAdder:
         described = np.array([self._described(kind, event) for event in events]).T
         for column, values in zip(DESCRIBED, described, strict=True):
             table[column] = values
+        if kind == Kind.KERNEL and self._names_of_kernels:
+            chosen = np.isin(table["name"], self._names_of_kernels) & (table["flags"] == 0)
+            if (chosen := chosen & (table["correlation"] != ABSENT)).any():
+                self.undescribed.append(table[chosen])
         return table
 
     def _described(self, kind: Kind, event: Event) -> tuple[int, ...]:

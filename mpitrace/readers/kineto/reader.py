@@ -5,6 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
+
 from mpitrace.errors import MpitraceError, UnrelatedFileError
 from mpitrace.model.metadata import Gpu, Process, Recording
 from mpitrace.readers.kineto.communication import describe_kernels
@@ -40,6 +42,9 @@ def read_kineto(path: Path, text: TextIO) -> list[Recording]:
         device_names |= {it.id: it.name for it in part.device_properties + part.compute_properties}
         for owner, spans in splitter.split(part.trace_events).items():
             adders[owner].add(spans)
+            spans.clear()
+        # The next part is parsed faster into memory that is still in the CPU's cache.
+        part.trace_events.clear()
     adders = {key: it for key, it in adders.items() if it.builder.names}
     if not adders:
         raise _without_events(path, parser)
@@ -64,10 +69,10 @@ def _recording(path: Path, adder: EventAdder, names: dict[int | None, str | None
     adder.finish()
     process, builder = adder.process, adder.builder
     recording = builder.build(path, process)
-    if adder.calls:
-        describe_kernels(recording, adder.calls)
     if not any((batch["start_ns"] % 1000).any() for batch in recording.batches()):
         process.resolution_ns = 1000
+    if adder.calls and adder.undescribed and process.end_ns:
+        describe_kernels(recording, np.concatenate(adder.undescribed), adder.calls)
     recording.definitions.gpus = [
         Gpu(host=process.host, number=gpu.number, name=names.get(gpu.number))
         for gpu in builder.gpus

@@ -14,6 +14,7 @@ from mpitrace.model.metadata import Rank, Size
 from mpitrace.readers.building.builder import LATEST_NS
 
 LATEST_US = LATEST_NS // 1000
+_THOUSAND = Decimal(1000)
 NO_TEXT = Raw()
 
 #: By `cat` in lower case, old schema included. Others, as `gpu_user_annotation` and `cuda_sync`,
@@ -113,10 +114,13 @@ def kind_of(category: str | None) -> Kind | None:
     return KINDS.get((category or "").lower())
 
 
-def all_ns(microseconds: list[int | Decimal | None]) -> list[int] | Integers:
+def all_ns(microseconds: list[Any]) -> list[int] | Integers:
     if set(map(type, microseconds)) == {int}:
         with suppress(OverflowError):
             return np.array(microseconds, np.int64).clip(-1, LATEST_US) * 1000
+    with suppress(TypeError, ArithmeticError, ValueError):
+        if min(microseconds) >= 0 and max(microseconds) < LATEST_US:
+            return list(map(round, map(_THOUSAND.__mul__, microseconds)))
     return list(map(ns_of, microseconds))
 
 

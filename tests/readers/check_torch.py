@@ -1,0 +1,21 @@
+"""Real torch.profiler traces over gloo. Needs `python -m tests.launch.packages torch`."""
+
+import pytest
+
+import mpitrace
+from tests.launch import packages
+from tests.running import REPOSITORY, run, succeeded
+
+PROGRAM = REPOSITORY / "tests/programs/gloo_training.py"
+
+
+@pytest.mark.parametrize("options", [[], ["stacks"]])
+def test_rank_that_loads_data_is_found_in_each_profiler_cycle(options, tmp_path):
+    succeeded(run(packages.python("torch"), PROGRAM, tmp_path, "2", *options))
+    for cycle in (1, 2):
+        trace = mpitrace.load(tmp_path, run=cycle)
+        # In each of ten steps: two broadcasts of buffers, and an allreduce of gradients.
+        assert (trace.run.ranks, trace.run.collectives) == (2, 30)
+        finding = trace.findings()[0]
+        assert (finding["ranks"], "`load_data`" in finding["text"]) == ([1], True)
+        assert finding["gain_ns"] == pytest.approx(10 * 118e6, rel=0.25)
