@@ -91,7 +91,7 @@ class Shard:
         return self._loaded[batch]
 
     def partners(self, batch: int, rows: Integers, link_end: int, *fields: str) -> Partners:
-        """For some rows of a batch, finds the calls, postings or completions of equal correlation."""
+        """For some rows of a batch, finds the events of this sort with an equal correlation."""
         own = self.load(batch).events
         keys = own.only("process", "correlation").take(rows)
         unmatched, found, frames, used = (
