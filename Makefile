@@ -6,7 +6,7 @@ PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
 C_SOURCES := setup.py $(wildcard mpitrace/columns/*.c mpitrace/analysis/*/*.c) mpitrace/model/layout.py $(shell find launch/command launch/layer launch/native launch/sampler -name "*.[ch]" -o -name "*.py")
 
-.PHONY: help demo test test-gpu check-wheel check-release check-slurm check-hosts check-pyfr check-pythons gpu-kit check-gpu-kit dist lint format clean
+.PHONY: help demo test test-gpu check-wheel check-release check-slurm check-hosts check-pyfr check-torch check-pythons gpu-kit check-gpu-kit dist lint format clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,10 @@ check-hosts: $(VENV)/.test ## Trace and merge across four hosts made of namespac
 check-pyfr: $(VENV)/.test ## Trace PyFR on OpenCL, and compare with OpenCL's own events
 	"$(BIN)/python" -m tests.launch.packages pyfr
 	"$(BIN)/python" -m pytest tests/launch/opencl/check_pyfr.py $(PYTEST_FLAGS)
+
+check-torch: $(VENV)/.test ## Read real torch.profiler traces of training over gloo
+	"$(BIN)/python" -m tests.launch.packages torch
+	"$(BIN)/python" -m pytest tests/readers/check_torch.py $(PYTEST_FLAGS)
 
 check-pythons: $(VENV)/.test ## Check call paths and samples under Python 3.9 to 3.14; needs micromamba
 	"$(BIN)/python" -m pytest tests/launch/stacks/check_pythons.py $(PYTEST_FLAGS)

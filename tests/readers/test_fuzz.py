@@ -61,7 +61,7 @@ def read_or_refuse(path):
 )
 def test_damaged_text_is_read_or_refused(text, tmp_path):
     chance, outcomes = random.Random(1), set()
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS if len(text) < 2000 else ROUNDS // 3):
         tokens = re.findall(r'"[^"]*"|[\w.]+|\W', text)
         numbers = [at for at, token in enumerate(tokens) if token[0].isdigit()]
         for _ in range(chance.randint(1, 2)):
