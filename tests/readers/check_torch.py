@@ -1,12 +1,14 @@
 """Real torch.profiler traces over gloo. Needs `python -m tests.launch.packages torch`."""
 
+from pathlib import Path
+
 import pytest
 
 import mpitrace
 from tests.launch import packages
-from tests.running import REPOSITORY, run, succeeded
+from tests.running import run, succeeded
 
-PROGRAM = REPOSITORY / "tests/programs/gloo_training.py"
+PROGRAM = Path(__file__).parents[1] / "programs/gloo_training.py"
 
 
 @pytest.mark.parametrize("options", [[], ["stacks"]])
