@@ -89,6 +89,7 @@ PAIRS = {
     "uneven_halo": Pair(in_c, [1], "relax"),
     "alternating": Pair(in_c, [0, 1], "refine"),
     "serial_report": Pair(in_c, [0], "format_report"),
+    "sleeping": Pair(in_c, [1], "sleep, I/O or locks"),
     "runner_up": Pair(in_c, [0], "format_report", (1,)),
     "two_causes": Pair(in_c, [1], "relax", (0,)),
     "late_send": Pair(in_c, [0], "produce", (1,)),

@@ -2,6 +2,7 @@
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { STEPS = 30, LARGE = 1 << 17, SUMS = 20000 };
 static int rank, slow, step;
@@ -47,6 +48,12 @@ static void alternating(void) {
 static void serial_report(void) {
     if (slow && rank == 0) format_report(10);
     relax(20);
+    agree();
+}
+
+static void sleeping(void) {
+    if (slow && rank == 1) usleep(15000);
+    relax(15);
     agree();
 }
 
@@ -99,7 +106,8 @@ static const struct {
     void (*step)(void);
 } scenarios[] = {SCENARIO(uneven),        SCENARIO(uneven_halo),  SCENARIO(alternating),
                  SCENARIO(serial_report), SCENARIO(runner_up),    SCENARIO(two_causes),
-                 SCENARIO(late_send),     SCENARIO(late_receive), SCENARIO(small_sums)};
+                 SCENARIO(late_send),     SCENARIO(late_receive), SCENARIO(small_sums),
+                 SCENARIO(sleeping)};
 
 int main(int count, char **arguments) {
     MPI_Init(&count, &arguments);

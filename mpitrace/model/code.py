@@ -1,11 +1,12 @@
 """The run's call paths, by function, file and line."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from mpitrace.model.events import Integers
+from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT
 
 
@@ -45,6 +46,15 @@ class Code:
         #: By path, an index into `sites`, or ABSENT.
         self.site_of_path = (sites[1:] - 1).astype(np.int32)
         self._site_or_absent = np.append(self.site_of_path, np.int32(ABSENT))
+
+    @cached_property
+    def in_python(self) -> Mask:
+        """By path, and last for ABSENT: whether any of its frames is Python's."""
+        frames = enumerate(self.named.frames)
+        python = {
+            at for at, it in frames if it.function == "<module>" or (it.file or "").endswith(".py")
+        }
+        return np.array([*(not python.isdisjoint(it.frames) for it in self.named.paths), False])
 
     def frames(self, path: int) -> list[Site]:
         """Innermost first; none for ABSENT."""

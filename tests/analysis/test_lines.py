@@ -33,6 +33,14 @@ def test_python_line_that_made_a_rank_late_is_named_and_can_be_replayed_away(tmp
     assert (wait["function"], wait["root_function"]) == ("checkpoint", "solve")
 
 
+def test_sleep_in_native_code_is_not_put_down_to_the_function_that_runs_next(tmp_path):
+    program = OPEN_MPI.compile(REPOSITORY / "benchmarks/pairs/computing.c", tmp_path / "c", "-O2")
+    succeeded(OPEN_MPI.trace(2, tmp_path / "out", program, "sleeping", "slow"))
+    _, finding = lateness_in(tmp_path / "out")
+    assert finding["ranks"] == [1]
+    assert "in sleep, I/O or locks before the call in `" in finding["text"]
+
+
 def test_lammps_with_atoms_in_half_of_its_box_is_late_in_its_pair_forces(tmp_path):
     program = (
         require("lmp", "Debian's lammps"),

@@ -67,6 +67,15 @@ def test_probing_or_polling_for_a_message_is_waiting_for_it(name, operation, end
     assert waits(mpitrace.load(write_run(tmp_path, ranks)), "name", "total_ns") == [(name, 900)]
 
 
+def test_spin_that_is_briefly_interrupted_is_one_wait(tmp_path):
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    ranks[1].mpi("MPI_Iprobe", 0, 8 * MS)
+    ranks[1].mpi("MPI_Iprobe", 8 * MS + 300_000, 12 * MS)
+    ranks[0].send(1, 12 * MS, 12 * MS + 5)
+    ranks[1].receive(0, 12 * MS + 10, 12 * MS + 20)
+    assert waits(mpitrace.load(write_run(tmp_path, ranks)), "total_ns") == [(12 * MS,)]
+
+
 def test_broadcast_waits_for_its_root_and_not_for_a_later_member(tmp_path):
     ranks = [Rank(rank, 3) for rank in range(3)]
     for rank, start in zip(ranks, [300, 0, 600], strict=True):

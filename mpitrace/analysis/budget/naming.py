@@ -72,7 +72,7 @@ def call_site_text(site: Row) -> str:
 
 
 def name_code(run_index: RunIndex, rows: Frame) -> Named:
-    """`rows` are some of the path's: `label`, `function`, `site`, `scope` and `ns`."""
+    """`rows` are some of the path's: `category`, `label`, `function`, `site`, `scope`, `ns`."""
     rows = Frame(**rows.columns | {"label": _without_profiler_steps(run_index, rows["label"])})
     named, owns = _largest_part(run_index, rows)
     share, (scope, scope_share) = _share(rows, owns), largest(rows, "scope")
@@ -123,9 +123,11 @@ def _largest_part(run_index: RunIndex, rows: Frame, with_scope: bool = True) -> 
         text = _function_text(run_index, function, site)
     else:
         text = _label_text(run_index, label)
+        if label == HOST_WORK and _share(own, own["category"] == Category.BLOCKED) >= NEARLY_ALL:
+            text = "sleep, I/O or locks"
         if site and (where := call_site_text(site)):
             verb = "launched from" if kinds_of(label) in is_gpu_work else "called from"
-            verb = "near" if is_own_code or label == LAUNCH else verb
+            verb = "before the call in" if is_own_code or label == LAUNCH else verb
             text += f" {'mostly ' * (site_share < NEARLY_ALL)}{verb} {where}"
     scope, scope_share = largest(own, "scope")
     if with_scope and scope_share >= NEARLY_ALL and quoted(run_index.names[scope]) not in text:

@@ -61,6 +61,7 @@ class _Condition(IntFlag):
     UNEXPLAINED = auto()
     BLOCKED = auto()
     DESCHEDULED = auto()
+    #: This only cuts segments at the samples' ends.
     SAMPLED = auto()
 
 
@@ -142,12 +143,12 @@ class Segmenter:
             )
         segments["sample"], segments["function"] = np.full((2, len(rows)), ABSENT)
         if with_samples and len(self._samples[1]):
-            # A sleeping thread of native code gives no samples, and another's would be wrong.
-            asleep = conditions & int(_Condition.BLOCKED | _Condition.SAMPLED) == int(
-                _Condition.BLOCKED
-            )
-            own = np.flatnonzero(~self._is_call.take(rows) & ~asleep)
-            samples = segments["sample"][own] = self._samples_at(segments["end"].take(own) - 1)
+            own = np.flatnonzero(~self._is_call.take(rows))
+            samples = self._samples_at(segments["end"].take(own) - 1)
+            # Only Python is sampled by wall time. Native code gives no samples while it sleeps.
+            asleep = np.flatnonzero(segments["category"].take(own) == int(Category.BLOCKED))
+            samples[asleep[~run_index.code.in_python[activity.path[samples[asleep]]]]] = ABSENT
+            segments["sample"][own] = samples
             segments["function"][own] = np.append(activity.name, ABSENT).take(samples)
         return segments
 

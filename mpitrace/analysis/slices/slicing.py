@@ -66,6 +66,11 @@ class _SlicedBatch(NamedTuple):
     start_ns: int
 
 
+def poll_gaps_ns(lengths: Integers) -> Integers:
+    """A long spin is also taken to go on after an interruption that is short beside it."""
+    return np.maximum(lengths // 10, POLL_GAP_NS)
+
+
 def slice_trace(
     merged: MergedFile, run_index: RunIndex, workers: Workers, dependencies: bool = True
 ) -> Sliced:
@@ -158,7 +163,7 @@ def _slice_events(shared: _Slicing, batch: Batch) -> _SlicedBatch:
     np.minimum.at(starts, calls, starts[work])
     np.maximum.at(ends, calls, ends[work])
     if (polls := run_index.named(Does.POLL | Does.PROBE)).any():
-        ends += polls.take(events["name"]) * POLL_GAP_NS
+        ends += polls.take(events["name"]) * poll_gaps_ns(ends - starts)
 
     _keep_with_held_work(run_index, events, work, calls, ends)
 

@@ -36,7 +36,7 @@ _BOUND_BY = {
     Category.COMMUNICATION: "communication",
     Category.LAUNCHING: "launching and other device calls",
     Category.HOST: "host code",
-    Category.BLOCKED: "sleep, I/O or locks",
+    Category.BLOCKED: "time asleep or blocked",
     Category.DESCHEDULED: "lack of CPUs",
     Category.STARTUP: "start-up and shutdown",
     Category.UNRECORDED: "something that the trace lacks",
@@ -88,7 +88,13 @@ def verdict_rows(results: Results) -> list[Row]:
 def cannot_see_partners(results: Results) -> bool:
     """Whether time in communication may be waiting that the trace cannot show."""
     run = results.merged.run
-    return run.ranks < (run.world_size or 0) or not (run.messages or run.collectives)
+    return run.ranks < (run.world_size or 0) or not _shows_partners(results)
+
+
+def _shows_partners(results: Results) -> bool:
+    """Our own recorder would have, had there been any; an imported trace may lack them."""
+    run, first = results.merged.run, results.merged.processes[0]
+    return bool(run.messages or run.collectives or (first.token and run.messages is not None))
 
 
 def _explained(results: Results, category: Category, share: float) -> str:
@@ -166,7 +172,7 @@ def _waiting(results: Results) -> Row:
         for key in ("for_ranks_ns", "for_devices_ns")
     )
     run, parts = results.merged.run, []
-    seen = len(run_index.ranks) > 1 and bool(run.messages or run.collectives)
+    seen = len(run_index.ranks) > 1 and _shows_partners(results)
     if seen:
         parts.append(f"{for_ranks:.0%} waiting for {'each other' if ranks > 1 else 'others'}")
     if run_index.gpus:

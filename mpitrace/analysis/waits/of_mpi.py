@@ -6,7 +6,7 @@ import numpy as np
 
 from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.dependencies import LEAST_RENDEZVOUS_BYTES
-from mpitrace.analysis.slices.slicing import POLL_GAP_NS
+from mpitrace.analysis.slices.slicing import poll_gaps_ns
 from mpitrace.analysis.waits.edges import edges
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
@@ -162,7 +162,7 @@ def _heads_of_polls(activity: Activity) -> Integers | None:
     rows = activity.by_track(activity.of_kind(Kind.MPI, Kind.MPI_PART))
     starts, ends = activity.spans(rows)
     follows = activity.kind[rows] == Kind.MPI_PART
-    close = starts[1:] - np.maximum.accumulate(ends)[:-1] < POLL_GAP_NS
+    close = starts[1:] - np.maximum.accumulate(ends)[:-1] < poll_gaps_ns(ends - starts)[:-1]
     follows[1:] |= polling[rows[:-1]] & close & (np.diff(activity.track[rows]) == 0)
     heads = np.arange(len(activity.kind))
     heads[rows] = rows[np.maximum.accumulate(np.where(follows, 0, np.arange(len(rows))))]
