@@ -70,7 +70,7 @@ def check_waiting(trace, finding):
 def check_activity(trace, finding):
     """Where it names one kernel or range for all of the time."""
     named = re.search(r" in (?:kernel|range) `([^`]+)`, and kept", finding["text"])
-    if not named or "%)" in finding["text"][: named.end()]:
+    if not named or "%" in finding["text"][: named.end()]:
         return
     starts, ends, _ = events_called(trace, named[1], finding["ranks"])
     evidence = finding["evidence"]

@@ -33,6 +33,29 @@ def test_python_line_that_made_a_rank_late_is_named_and_can_be_replayed_away(tmp
     assert (wait["function"], wait["root_function"]) == ("checkpoint", "solve")
 
 
+SCRIPT = """
+import time
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+world.Barrier()
+for _ in range(6):
+    time.sleep(0.2 if world.rank == 1 else 0.05)
+    world.Barrier()
+if world.rank == 0:
+    time.sleep(0.4)
+world.Barrier()
+"""
+
+
+def test_two_lines_of_a_script_are_two_causes(tmp_path):
+    (tmp_path / "app.py").write_text(SCRIPT)
+    succeeded(OPEN_MPI.trace(3, tmp_path / "out", sys.executable, tmp_path / "app.py"))
+    findings = [
+        it for it in mpitrace.load(tmp_path / "out").findings() if it["kind"] == "straggler"
+    ]
+    assert [(it["ranks"], it["site"]["line"]) for it in findings] == [([1], 7), ([0], 10)]
+
+
 def test_sleep_in_native_code_is_not_put_down_to_the_function_that_runs_next(tmp_path):
     program = OPEN_MPI.compile(REPOSITORY / "benchmarks/pairs/computing.c", tmp_path / "c", "-O2")
     succeeded(OPEN_MPI.trace(2, tmp_path / "out", program, "sleeping", "slow"))

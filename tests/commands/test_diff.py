@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from mpitrace.model.layout import Kind
 from tests.running import mpitrace as command
 from tests.running import succeeded
 from tests.synthetic import Rank, write_run
@@ -57,12 +58,13 @@ def test_real_pair_differs_by_the_independently_counted_kernel_time(test_data, e
 def test_analyze_prints_the_keys_that_scripts_rely_on(tmp_path):
     rank = Rank(0, 1)
     rank.kernel("solve", 10, 100 * MS, launch=(0, 10))
+    rank.event(Kind.API, "cudaDeviceSynchronize", 20, 100 * MS)
     rank.kernel("tiny", 500 * MS - 1000, 500 * MS, launch=(500 * MS - 2000, 500 * MS - 1500))
     before = write_run(tmp_path, [rank])
     result = json.loads(succeeded(command("analyze", before, "--format", "json")).stdout)
     assert {"kind", "ranks", "cost_ns", "gain_ns", "site", "text"} <= set(result["findings"][0])
     assert sum(row["total_ns"] for row in result["critical_path"]) == 500 * MS
-    assert result["waits"] == []
+    assert [row["name"] for row in result["waits"]] == ["cudaDeviceSynchronize"]
     healthy = succeeded(command("analyze", before, "--window", ":100ms")).stdout
     assert healthy.startswith("Verdict:  Bound by kernels (100%)")
     assert "\nFindings: none" in healthy

@@ -22,9 +22,22 @@ LONGEST_NAME = 80
 
 
 class Named(NamedTuple):
-    #: To follow "in": "range `solve`", or "`smooth` (grid.c:12)".
-    text: str
+    #: As "range `solve`", or "`smooth` (grid.c:12)".
+    place: str
     site: Row | None
+    #: How much of the time was spent there.
+    share: float = 1.0
+
+    @property
+    def text(self) -> str:
+        """To follow "in"."""
+        return self.place if self.share >= NEARLY_ALL else f"{self.place} ({self.share:.0%})"
+
+    @property
+    def after_time(self) -> str:
+        """To follow a length of time."""
+        part = "" if self.share >= NEARLY_ALL else f", {self.share:.0%} of it"
+        return f"{part} in {self.place}"
 
 
 def codes_of(run_index: RunIndex, segments: Frame) -> Integers:
@@ -77,7 +90,7 @@ def name_code(run_index: RunIndex, rows: Frame) -> Named:
     named, owns = _largest_part(run_index, rows)
     share, (scope, scope_share) = _share(rows, owns), largest(rows, "scope")
     if share >= MOST:
-        return named if share >= NEARLY_ALL else named._replace(text=f"{named.text} ({share:.0%})")
+        return named._replace(share=share)
     around, among_these = "many places", np.ones(len(rows), np.bool_)
     if scope_share >= MOST:
         around = f"range {quoted(run_index.names[scope])}"
@@ -88,7 +101,7 @@ def name_code(run_index: RunIndex, rows: Frame) -> Named:
     while among_these.any() and len(parts) < 2:
         part, owns = _largest_part(run_index, rows.compress(among_these), False)
         share = float(rows["ns"][among_these][owns].sum() / rows["ns"].sum())
-        parts.append(part._replace(text=f"{part.text} ({share:.0%})"))
+        parts.append(part._replace(share=share))
         among_these[np.flatnonzero(among_these)[owns]] = False
     most = " and ".join(it.text for it in parts)
     return (
@@ -120,7 +133,7 @@ def _largest_part(run_index: RunIndex, rows: Frame, with_scope: bool = True) -> 
     number, site_share = largest(own, "site")
     site = None if number == ABSENT else site_keys(run_index, number)
     if by_function:
-        text = _function_text(run_index, function, site)
+        text = function_text(run_index, function, site)
     else:
         text = _label_text(run_index, label)
         if label == HOST_WORK and _share(own, own["category"] == Category.BLOCKED) >= NEARLY_ALL:
@@ -135,9 +148,9 @@ def _largest_part(run_index: RunIndex, rows: Frame, with_scope: bool = True) -> 
     return Named(text, site), owns
 
 
-def _function_text(run_index: RunIndex, name: int, site: Row | None) -> str:
+def function_text(run_index: RunIndex, name: int, site: Row | None) -> str:
     function = run_index.names[name]
-    if site and function == "<module>":
+    if site and site["function"] == "<module>":
         return f"the code at {place_text(site)}"
     return call_site_text((site or site_keys(run_index, ABSENT)) | {"function": function})
 

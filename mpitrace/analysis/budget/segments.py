@@ -149,7 +149,9 @@ class Segmenter:
             asleep = np.flatnonzero(segments["category"].take(own) == int(Category.BLOCKED))
             samples[asleep[~run_index.code.in_python[activity.path[samples[asleep]]]]] = ABSENT
             segments["sample"][own] = samples
-            segments["function"][own] = np.append(activity.name, ABSENT).take(samples)
+            lines = run_index.line_name_of_path.take(activity.path.take(samples))
+            names = np.where(lines == ABSENT, activity.name.take(samples), lines)
+            segments["function"][own] = np.where(samples == ABSENT, ABSENT, names)
         return segments
 
     def at(self, moments: Integers) -> Frame:

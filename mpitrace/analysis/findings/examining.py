@@ -16,21 +16,18 @@ from mpitrace.analysis.findings.cause import (
     Spread,
     StopWaiting,
 )
+from mpitrace.analysis.findings.evidence import best_instance, waits_for
 from mpitrace.analysis.findings.ledger import Ledger
 from mpitrace.analysis.findings.marks.marking import Marking
 from mpitrace.analysis.replay.balance import balanced
 from mpitrace.analysis.replay.graph import Action, Graph
 from mpitrace.analysis.replay.walk import Savings, savings_of
 from mpitrace.analysis.slices.aggregates import Aggregate, Partials
-from mpitrace.analysis.waits.roots import find_roots
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
-from mpitrace.columns.grouping import sums
-from mpitrace.model.events import Integers, Mask
+from mpitrace.model.events import Mask
 from mpitrace.model.layout import ABSENT, Kind, Wait
 
-#: Only so many waits of a slice, the longest, are followed through other ranks to a cause.
-MOST_FOLLOWED = 20_000
 #: Libraries follow a blocking copy with a wait for it, which is part of the same statement.
 FOLLOW_UP_NS = 200_000
 
@@ -38,7 +35,7 @@ FOLLOW_UP_NS = 200_000
 #: its clearest instance, on `track`, with a track that waits for it or else the same again.
 TOUCHED = Aggregate("touched", ("cause", "rank"))
 WAITERS = Aggregate("waiters", ("cause", "rank", "name"))
-EVIDENCE = Aggregate("evidence", ("cause",), best="ns")
+EVIDENCE = Aggregate("evidence", ("cause",), best="merit")
 
 
 class Question(NamedTuple):
@@ -66,7 +63,7 @@ class Examiner:
         partials = TOUCHED.of(cause=np.full(len(ranks), number), rank=ranks, ns=touched["ns"])
         waits = None
         if late is not None:
-            waits = self._waits_for(late)
+            waits = waits_for(self._segmenter, late)
             partials |= WAITERS.of(
                 cause=np.full(len(waits), number),
                 rank=self._run_index.rank_of_track[waits["track"]],
@@ -74,7 +71,8 @@ class Examiner:
             )
         if waits is None and self._slice_number != question.clearest_slice:
             return savings, partials
-        evidence = self._evidence(self._matching(self._path(), question.owned), waits)
+        owned = self._matching(self._path(), question.owned)
+        evidence = best_instance(self._activity, owned, waits)
         return savings, partials | EVIDENCE.of(
             cause=np.full(len(evidence), number), **evidence.columns
         )
@@ -133,60 +131,6 @@ class Examiner:
             moments = activity.laid_out(actions["track"], actions["time"])
             chosen &= intervals.contains(intervals.union(spans), moments) != ABSENT
         return chosen
-
-    def _waits_for(self, late: Frame) -> Frame:
-        """The waits whose root is in these segments, with the `ns` for which it is."""
-        activity, waits, ranks = (
-            self._activity,
-            self._segmenter.waits,
-            self._run_index.rank_of_track,
-        )
-
-        def by_rank(spans: Integers) -> Integers:
-            return activity.laid_out(ranks[activity.lanes(spans[0])], activity.times(spans))
-
-        blamed, rows = intervals.union(by_rank(spans_of(late))), self._segmenter.for_ranks
-        times = activity.times(self._segmenter.waiting[:, rows])
-        lengths = intervals.overlap_ns(
-            activity.laid_out(ranks[waits["cause_track"][rows]], times), blamed
-        )
-        unsure_ns = intervals.overlap_ns(times, intervals.union(activity.times(blamed))) - lengths
-        unsure = np.flatnonzero(unsure_ns > 0)
-        unsure = np.sort(unsure[np.argsort(-unsure_ns[unsure], kind="stable")[:MOST_FOLLOWED]])
-        if len(unsure):
-            roots = find_roots(activity, waits, rows[unsure])
-            at = np.searchsorted(rows[unsure], roots.waits)
-            lengths[unsure] = sums(
-                at, len(unsure), intervals.overlap_ns(by_rank(roots.spans), blamed)
-            )
-        return Frame(**waits.take(rows).columns, ns=lengths).compress(lengths > 0)
-
-    def _evidence(self, owned: Frame, waits: Frame | None) -> Frame:
-        """The longest unbroken stretch; or the one that a long wait follows, up to its end."""
-        activity = self._activity
-        stretches = intervals.union(spans_of(owned))
-        tracks, (starts, ends) = activity.lanes(stretches[0]), activity.times(stretches)
-        found = Frame(ns=ends - starts, start_ns=starts, end_ns=ends, track=tracks, waiter=tracks)
-        if waits is not None and len(waits) and len(found):
-            ranks = self._run_index.rank_of_track
-            waits = waits.best("ns", "cause_track", "end_ns")
-            released = activity.laid_out(ranks[waits["cause_track"]], waits["end_ns"])
-            order = np.argsort(released, kind="stable")
-            at = intervals.passed(released[order], activity.laid_out(ranks[tracks], starts))
-            waits = waits.take(order[at.clip(max=len(order) - 1)])
-            follows = (ranks[waits["cause_track"]] == ranks[tracks]) & (at < len(order))
-            found = (
-                Frame(
-                    ns=np.minimum(found["ns"], waits["ns"]) + self._run_index.run_ns,
-                    start_ns=np.minimum(starts, waits["start_ns"]),
-                    end_ns=np.maximum(ends, waits["end_ns"]),
-                    track=tracks,
-                    waiter=waits["track"].astype(np.int64),
-                ).compress(follows)
-                if follows.any()
-                else found
-            )
-        return found.take(np.argsort(-found["ns"], kind="stable")[:1])
 
 
 def question_of(ledger: Ledger, cause: Cause) -> Question:

@@ -44,9 +44,7 @@ def balanced(
     kept, _, parts = intervals.overlaps(activity.times(waits), times)
     waits = activity.laid_out(activity.lanes(waits[0, kept]), parts)
 
-    def by_rank(spans: Integers) -> Integers:
-        return activity.laid_out(rank_of_track[activity.lanes(spans[0])], activity.times(spans))
-
+    by_rank = activity.by_rank
     # A rank works while its device does; or else while its main thread does, unless it waits.
     on_device = np.flatnonzero(shared & among(work["category"], Category.KERNELS, Category.COPIES))
     on_device = on_device[np.argsort(by_rank(spans_of(work)[:, on_device])[0], kind="stable")]

@@ -86,6 +86,13 @@ class Activity:
             np.add(times.take(rows), offsets, out=row)
         return spans
 
+    def by_rank(self, by_track: Integers) -> Integers:
+        """Intervals that are laid out by track, laid out by rank."""
+        tracks = self.lanes(by_track[0])
+        return (
+            by_track + (self.run_index.rank_of_track.take(tracks) - tracks) * self.run_index.span_ns
+        )
+
     def by_track(self, chosen: Mask) -> Integers:
         """The chosen rows, track by track and in start order."""
         rows = np.flatnonzero(chosen)

@@ -7,14 +7,25 @@ from mpitrace.columns import intervals
 from mpitrace.columns.grouping import positions_by
 from mpitrace.errors import MpitraceError
 from mpitrace.model.calls import Roles
+from mpitrace.model.code import Code
 from mpitrace.model.events import Integers
 from mpitrace.model.layout import ABSENT
 from mpitrace.model.metadata import clock_domains
 from mpitrace.selection.selection import Selection
+from mpitrace.text.sites import file_and_line
 from mpitrace.text.units import format_ns
 
 #: What wall clocks may be off by, for clocks that have no bound.
 UNBOUNDED_NS = 10_000_000
+
+
+def _script_lines(code: Code, first_name: int) -> tuple[Integers, list[str]]:
+    """Unlike a function's lines, those of a script may have nothing to do with each other."""
+    sites = [at for at, site in enumerate(code.sites) if site.function == "<module>"]
+    name_of_site = np.full(len(code.sites) + 1, ABSENT)
+    name_of_site[sites] = first_name + np.arange(len(sites))
+    lines = [file_and_line(code.sites[at]) or "<module>" for at in sites]
+    return np.append(name_of_site[code.site_of_path], ABSENT), lines
 
 
 class RunIndex:
@@ -22,6 +33,9 @@ class RunIndex:
         merged = selection.merged
         tracks, processes = merged.definitions.tracks, merged.processes
         self.names, self.range_counted_as = group_ranges(merged.definitions.names, selection.stage)
+        #: By path: a name of its own for each line of a script that is in no function, or -1.
+        self.line_name_of_path, lines = _script_lines(merged.code, len(self.names))
+        self.names = self.names + lines
         self.run_ns = merged.run.duration_ns
         self.named = Roles(self.names)
         self.code = merged.code

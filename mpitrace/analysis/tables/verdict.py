@@ -118,7 +118,7 @@ def _what_fills(results: Results, category: Category, rows: Frame) -> str:
         return f"{time} in {shares_text(run_index, rows)}, after all recorded work had ended"
     if category in (Category.STARTUP, Category.TRACING):
         return f"{time} in {shares_text(run_index, rows)}"
-    text = f"{time} in {name_code(run_index, rows).text}"
+    text = f"{time}{name_code(run_index, rows).after_time}"
     if category == Category.COMMUNICATION and cannot_see_partners(results):
         text += ". This trace cannot tell how much of that is waiting for partners"
     return text

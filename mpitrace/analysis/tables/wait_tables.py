@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from mpitrace.analysis.budget.naming import call_site_text, site_keys
+from mpitrace.analysis.budget.naming import function_text, site_keys
 from mpitrace.analysis.budget.segments import Segmenter
 from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.aggregates import Aggregate, Partials
@@ -122,11 +122,7 @@ def wait_rows(results: Results) -> list[Row]:
         place = site_keys(run_index, site)
         if label != ABSENT:
             named = label_of(run_index.names, label)
-            text = (
-                str(named)
-                if function == ABSENT
-                else call_site_text(place | {"function": run_index.names[function]})
-            )
+            text = str(named) if function == ABSENT else function_text(run_index, function, place)
             found = {"root_kind": named.kind, "root_name": named.name, "root": text}
         return found | {f"root_{key}": value for key, value in place.items()}
 

@@ -57,7 +57,7 @@ def exposed_communication(ledger: Ledger) -> Iterator[Cause]:
     if share >= MOST:
         rows = ledger.rows(owned := owned._replace(labels=np.array([label])))
     cost_ns, code = rows["ns"].sum(), name_code(ledger.run_index, rows)
-    text = f"{format_ns(cost_ns)} go to {code.text}, "
+    text = f"{format_ns(cost_ns)} go to communication{code.after_time}, "
     if cannot_see_partners(ledger.results):
         text += "and the trace cannot tell how much of that is waiting for partners"
     else:

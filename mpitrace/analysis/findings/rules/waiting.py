@@ -1,6 +1,7 @@
 """Causes in ranks that keep other ranks waiting."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,50 +44,45 @@ def late_ranks(ledger: Ledger) -> Iterator[Cause]:
     yield from causes
 
 
+class _Story(NamedTuple):
+    """What the late ranks did, to be followed by the code; and what to do about it."""
+
+    what: str
+    change: Change
+    remedy: str
+    advice: str
+
+
 def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
     run_index, cost_ns = ledger.run_index, float(blame.ns.sum())
-    tracks = np.isin(run_index.rank_of_track, blame.ranks)
-    owned = Filter(WORK, tracks=tracks, codes=blame.codes)
+    owned = Filter(WORK, tracks=np.isin(run_index.rank_of_track, blame.ranks), codes=blame.codes)
     lateness, late = _lateness(ledger, owned, cost_ns)
     by_rank = np.bincount(late["rank"], late["ns"], loads.size)
-    named = by_rank >= FAIR_SHARE * by_rank.max()
+    named, pair_kind = by_rank >= FAIR_SHARE * by_rank.max(), _pair_kind(late)
     rows = _weighted(ledger, ledger.rows(owned), blame)
-    code, spent_ns = name_code(run_index, rows), loads.in_codes(blame.codes)
-    pair_kind, others = _pair_kind(late), loads.workers & ~named
     kind = pair_kind.name.lower() if pair_kind else "straggler"
 
-    change: Change = Spread(loads.workers)
-    remedy, advice = "Spreading that evenly", ""
     if largest(rows, "label")[0] == NOT_BEGUN:
-        change = Shorten(Filter((Category.UNRECORDED,), labels=np.array([NOT_BEGUN])))
-        what, remedy = "was still in", "Beginning all ranks together"
-        advice = "Record several steps, to see whether it is always late, and why."
+        story = _late_start()
     elif blame.is_excess:
-        heavy, is_few = _heavy(spent_ns, loads.workers)
-        named = (named | heavy) if (heavy & named).any() else named
-        others = loads.workers & ~named
-        if not is_few and not pair_kind:
-            kind, mean_ns = "imbalance", spent_ns[loads.workers].mean()
-            cost_ns = min(cost_ns, spent_ns.max() - mean_ns)
-        what = _excess_text(
-            ledger, kind, spent_ns, named, others if others.any() else loads.workers
+        # Of several equally heavy ranks, the path may follow only one.
+        spent_ns = loads.in_codes(blame.codes)
+        heavy, are_few = _heavy(spent_ns, loads.workers)
+        named |= heavy & (heavy & named).any()
+        if not are_few and not pair_kind:
+            kind = "imbalance"
+            cost_ns = min(cost_ns, spent_ns.max() - spent_ns[loads.workers].mean())
+        what = _excess_text(ledger, kind, spent_ns, named, loads.workers)
+        extra = owned._replace(tracks=named[run_index.rank_of_track])
+        story = (
+            _extra_job(what, extra) if blame.is_extra else _more_work(what, ledger, loads, named)
         )
-        heavy_ranks = format_ranks(run_index.ranks[named].tolist())
-        advice = f"To get there, move work from {heavy_ranks} to the others."
-        if blame.is_extra:
-            change = Shorten(owned._replace(tracks=named[run_index.rank_of_track]))
-            remedy = "Taking that off the path"
-            advice = "Do it less often, share it out, or let a thread do it beside the main work."
-    elif named.sum() > 1:
-        what, remedy = "were last in turn, after time in", "Even steps"
-        advice = "Even out that time, or synchronise less often, so that the delays average out."
     else:
-        what, remedy = "was behind without more work than the others, and still in", "Keeping up"
-        advice = "Let the others do their own work at the same time, or find what delays its start."
+        story = _in_turn(loads) if named.sum() > 1 else _behind(loads)
     if pair_kind and not _has_more_work(loads, named, cost_ns):
-        change, advice = StopWaiting(pair_kind, tracks), _reordering(ledger, pair_kind, named)
-        remedy = f"{'Sending' if pair_kind == Wait.LATE_SENDER else 'Receiving'} in time"
-        what = f"{'sent' if pair_kind == Wait.LATE_SENDER else 'received'} only after time in"
+        story = _wrong_order(ledger, pair_kind, named)
+
+    code, advice = name_code(run_index, rows), story.advice
     if not run_index.knows_cpu_use and (crowded := crowding(ledger.results.merged.processes)):
         advice += f" But {crowded}, so a rank may just be waiting for its turn."
     return Cause(
@@ -96,11 +92,55 @@ def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
         is_lasting=ledger.is_lasting(late, cost_ns),
         ranks=run_index.ranks[named].tolist(),
         site=code.site,
-        describe=lambda ranks, waiting: f"{ranks} {what} {code.text}{waiting}",
-        change=change,
-        remedy=remedy,
+        describe=lambda ranks, waiting: f"{ranks} {story.what}{code.after_time}{waiting}",
+        change=story.change,
+        remedy=story.remedy,
         advice=advice,
         lateness=lateness,
+    )
+
+
+def _late_start() -> _Story:
+    return _Story(
+        "still spent time",
+        Shorten(Filter((Category.UNRECORDED,), labels=np.array([NOT_BEGUN]))),
+        "Beginning all ranks together",
+        "Record several steps, to see whether it is always late, and why.",
+    )
+
+
+def _more_work(what: str, ledger: Ledger, loads: Loads, named: Mask) -> _Story:
+    ranks = format_ranks(ledger.run_index.ranks[named].tolist())
+    advice = f"To get there, move work from {ranks} to the others."
+    return _Story(what, Spread(loads.workers), "Spreading that evenly", advice)
+
+
+def _extra_job(what: str, segments: Filter) -> _Story:
+    advice = "Do it less often, share it out, or let a thread do it beside the main work."
+    return _Story(what, Shorten(segments), "Taking that off the path", advice)
+
+
+def _in_turn(loads: Loads) -> _Story:
+    advice = "Even out that time, or synchronise less often, so that the delays average out."
+    return _Story(
+        "were last in turn, after extra time", Spread(loads.workers), "Even steps", advice
+    )
+
+
+def _behind(loads: Loads) -> _Story:
+    return _Story(
+        "had no more work than the others, but was behind with its time",
+        Spread(loads.workers),
+        "Keeping up",
+        "Let the others do their own work at the same time, or find what delays its start.",
+    )
+
+
+def _wrong_order(ledger: Ledger, kind: Wait, named: Mask) -> _Story:
+    did, doing = ("sent", "Sending") if kind == Wait.LATE_SENDER else ("received", "Receiving")
+    change = StopWaiting(kind, named[ledger.run_index.rank_of_track])
+    return _Story(
+        f"{did} only after time", change, f"{doing} in time", _reordering(ledger, kind, named)
     )
 
 
@@ -137,16 +177,17 @@ def _heavy(spent_ns: Floats, workers: Mask) -> tuple[Mask, bool]:
     return workers & (spent_ns > falling.mean()), False
 
 
-def _excess_text(ledger: Ledger, kind: str, spent_ns: Floats, named: Mask, others: Mask) -> str:
+def _excess_text(ledger: Ledger, kind: str, spent_ns: Floats, named: Mask, workers: Mask) -> str:
+    others = workers & ~named if (workers & ~named).any() else workers
     if kind == "imbalance":
         least = np.flatnonzero(others)[spent_ns[others].argmin()]
         return (
             f"spent up to {format_ns(spent_ns[named].max() - spent_ns[least])} more than rank "
-            f"{ledger.run_index.ranks[least]} in"
+            f"{ledger.run_index.ranks[least]}"
         )
     more_ns = max(spent_ns[named].mean() - spent_ns[others].mean(), 0)
     whom = "the others" if others.sum() > 1 else f"rank {ledger.run_index.ranks[others][0]}"
-    return f"spent {format_ns(more_ns)} more than {whom} in"
+    return f"spent {format_ns(more_ns)} more than {whom}"
 
 
 def _has_more_work(loads: Loads, named: Mask, cost_ns: float) -> bool:
