@@ -46,6 +46,14 @@ ZOOM = """async (key) => {
     while (timeline.canvas.ariaBusy !== "false");
     return performance.now() - began;
 }"""
+#: Milliseconds from selecting the whole run until its sums are in a table.
+SUM = """async () => {
+    const began = performance.now();
+    dispatchEvent(new KeyboardEvent("keydown", { key: "0" }));
+    dispatchEvent(new KeyboardEvent("keydown", { key: "i" }));
+    while (!document.querySelector("#selection table")) await new Promise(requestAnimationFrame);
+    return performance.now() - began;
+}"""
 
 
 @contextmanager
@@ -89,11 +97,12 @@ def ours(label: str, path: Path) -> float:
             settled_ms += [page.evaluate(ZOOM, key) for key in keys]
             peak_kb = max(peak_kb, sum(map(family_kb, children())))
         redraw_ms = statistics.median(page.evaluate("redraws"))
+        sum_ms = page.evaluate(SUM)
     print(
         f"{label:28} {path.stat().st_size / 1e6:6.1f} MB  first view "
         f"{statistics.median(first_views):.2f} s  median redraw {redraw_ms:.1f} ms  exact after "
         f"{statistics.median(settled_ms):.0f} ms (at worst {max(settled_ms):.0f})  "
-        f"browser {peak_kb / 1024:.0f} MB",
+        f"sum {sum_ms / 1000:.2f} s  browser {peak_kb / 1024:.0f} MB",
         flush=True,
     )
     return float(statistics.median(first_views))

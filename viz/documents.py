@@ -6,14 +6,15 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from mpitrace.model.kinds import KIND_SLOTS, KINDS, is_activity
+from mpitrace.analysis.budget.categories import USUAL_DELAY_NS
+from mpitrace.model.kinds import KIND_SLOTS, KINDS
 from mpitrace.model.layout import ABSENT, Direction, Flag, Kind, Operation, Wait
 from mpitrace.model.metadata import standing_notices
 from mpitrace.selection.selection import Selection
 from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.views import VIEWS, device_word, gpu_labels, view_for, why_none
 from mpitrace.version import __version__
-from mpitrace.viz.detail.exact import TABLES
+from mpitrace.viz.detail.exact import HEAD_COLUMNS, TABLES
 from mpitrace.viz.detail.search_index import LAST_INDEXED_NAME
 from mpitrace.viz.layout.lanes import ROLE_OF_KIND, Role
 from mpitrace.viz.overview import levels as overview
@@ -30,13 +31,16 @@ def constants() -> Document:
     return {
         **{enum.__name__: {member.name: member.value for member in enum} for enum in enums},
         "ROLE_OF_KIND": [ROLE_OF_KIND.get(kind, 0) for kind in range(KIND_SLOTS)],
-        "KIND_TITLES": {kind.value: KINDS[kind].title for kind in is_activity},
+        "KIND_TITLES": {int(kind): KINDS[Kind(kind)].title for kind in ROLE_OF_KIND},
+        "KIND_KEYS": {int(kind): KINDS[Kind(kind)].key for kind in ROLE_OF_KIND},
         "ABSENT": ABSENT,
         "FULL": overview.FULL,
+        "HEAD_COLUMNS": HEAD_COLUMNS,
         "KIND_SLOTS": KIND_SLOTS,
         "LAST_INDEXED_NAME": LAST_INDEXED_NAME,
         "LEVEL_FACTOR": overview.LEVEL_FACTOR,
         "TILE_BINS": overview.TILE_BINS,
+        "USUAL_DELAY_NS": USUAL_DELAY_NS,
     }
 
 
@@ -66,23 +70,27 @@ def manifest(selection: Selection, censor: Verbatim) -> Document:
                 "host": process.host and censor.text(process.host),
                 "pid": process.pid,
                 "complete": process.complete,
+                "start_ns": process.start_ns,
                 "end_ns": process.end_ns,
                 "shown": shown,
             }
             for process, shown in zip(merged.processes, selection.processes.tolist(), strict=True)
         ],
-        "gpus": [censor.name(label) for label in gpu_labels(merged.definitions.gpus)],
+        "gpus": [censor.text(label) for label in gpu_labels(merged.definitions.gpus)],
         "device_word": (word := device_word(merged.definitions.gpus)),
         "device_title": word[0].upper() + word[1:],
         "tracks": definitions.tracks,
-        "names": [censor.name(name) for name in definitions.names],
+        "names": [censor.text(name) for name in definitions.names],
         "labels": [
-            censor.name(short_names[name]) if name in short_names else None
+            censor.text(short_names[name]) if name in short_names else None
             for name in definitions.names
         ],
         # What is incomplete stands among the notices.
         "findings": censor.rows([it for it in merged.summary("findings") if it["evidence"]]),
         "why_no_findings": why_none(run, merged.processes),
+        "verdict": next(iter(censor.rows(merged.summary("verdict"))), None),
+        "budget": merged.summary("budget"),
+        "is_redacted": censor.removes,
     }
 
 
@@ -136,10 +144,17 @@ def appendix(merged: MergedFile, censor: Verbatim) -> Document:
             for name, view in views.items()
         ],
         "kernel_by_rank": censor.rows(merged.summary("kernel_by_rank")),
+        "steps": next(iter(censor.rows(merged.summary("steps"))), None),
         "shapes": merged.definitions.shapes,
         "communicator_sizes": [each.size for each in merged.definitions.communicators],
         "settings": _settings(merged, censor),
     }
+
+
+def code(merged: MergedFile, censor: Verbatim) -> Document:
+    """The call paths. A page gets passed around, so it has no source text."""
+    named = merged.code.named
+    return {"frames": censor.rows([it._asdict() for it in named.frames]), "paths": named.paths}
 
 
 def transfers(drawn: Drawn) -> Document:

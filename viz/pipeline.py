@@ -64,6 +64,7 @@ def _run(setup: PageSetup, numbered: tuple[int, DrawTask] | None) -> Drawn:
     packed = {
         "manifest": pack_document(documents.manifest(setup.selection, setup.censor)),
         "appendix": pack_document(documents.appendix(setup.selection.merged, setup.censor)),
+        "code": pack_document(documents.code(setup.selection.merged, setup.censor)),
         "plotly": pack_bytes((files("plotly") / "package_data" / "plotly.min.js").read_bytes()),
     }
     drawn.elements = {name: element(name, text) for name, text in packed.items()}

@@ -2,26 +2,30 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import PurePath
+from pathlib import PurePath, PureWindowsPath
 from typing import Any
 
 from mpitrace.model.metadata import Row
 
 _HIDDEN_KEYS = frozenset({"uuid", "command"})
-_HOST_LIKE = r"[\w-]+(?:\.[\w-]+)*"
-_ANY_PATH = re.compile(r"""[^\s"'(=,]*/[^\s"'),;]*""")
-#: In the name of an event a lone slash is usually no path: `forward/loss`, `operator/`.
-_PATH_IN_NAME = re.compile(r"""(?<![\w)>/])[~.]*/[\w.][^\s"'(),;:]*|[\w.~/-]*/[\w.-]+\.[a-z]+\b""")
+#: These hold mpitrace's own words, which the script relies on, even if a host has the same name.
+_OWN_KEYS = frozenset({"kind", "root_kind", "category", "direction", "phase"})
+_IN_WORD = r"""[^\s"'`(),;<>]"""
+_NO_PATH = rf"(?:\w?B/s|flop/s|I/O|operator/=?)[.:]?(?!{_IN_WORD})"
+_PATH_WORD = rf"(?<!{_IN_WORD})(?!{_NO_PATH})(?={_IN_WORD}*[/\\@]){_IN_WORD}+"
+#: A directory's name may hold spaces, so a few words between two parts of a path go with them.
+_PATH = re.compile(rf"{_PATH_WORD}(?:(?: {_IN_WORD}+){{0,3}}? {_PATH_WORD})*")
+#: A shorter host, such as `vm`, would be found within unrelated words.
+_DISTINCTIVE_LETTERS = 5
 
 
 class Verbatim:
     """Leaves everything as it is."""
 
+    removes = False
+
     def text(self, text: str) -> str:
         return text
-
-    def name(self, name: str) -> str:
-        return name
 
     def command(self, command: list[str]) -> list[str]:
         return command
@@ -31,25 +35,22 @@ class Verbatim:
 
 
 class Redaction(Verbatim):
-    """Hosts become `host1`, `host2`, …, so that the page still shows which ranks shared one."""
+    """Hosts and paths are numbered, so that the page still shows which are the same."""
+
+    removes = True
 
     def __init__(self, hosts: Iterable[str]) -> None:
-        aliases = {host: f"host{number}" for number, host in enumerate(dict.fromkeys(hosts), 1)}
+        distinct = dict.fromkeys(host.lower() for host in hosts if host)
+        aliases = {host: f"host{number}" for number, host in enumerate(distinct, 1)}
         short = {host.partition(".")[0]: alias for host, alias in aliases.items()}
-        self._aliases = {
-            **{host: alias for host, alias in short.items() if not host.isdigit()},
-            **aliases,
-        }
-        # Ordinary names are looked up: a pattern with thousands of hosts would be slow.
-        odd = [re.escape(host) for host in aliases if host and not re.fullmatch(_HOST_LIKE, host)]
-        self._candidate = re.compile("|".join([*odd, _HOST_LIKE]))
+        self._aliases = {it: short[it] for it in short if it and not it.isdigit()} | aliases
+        patterns = dict.fromkeys(map(_pattern, sorted(self._aliases, key=len, reverse=True)))
+        # What follows a host may be its interface and its domain.
+        self._host = re.compile(rf"({'|'.join(patterns) or '(?!)'})(?:[.-]\w+)*", re.IGNORECASE)
+        self._paths: dict[str, str] = {}
 
     def text(self, text: str) -> str:
-        return _ANY_PATH.sub("[path]", self._without_hosts(text))
-
-    def name(self, name: str) -> str:
-        name = self._without_hosts(name)
-        return _PATH_IN_NAME.sub("[path]", name) if "/" in name else name
+        return self._host.sub(self._host_alias, _PATH.sub(self._path_alias, text))
 
     def command(self, command: list[str]) -> list[str]:
         return [PurePath(program).name for program in command[:1]]
@@ -63,19 +64,18 @@ class Redaction(Verbatim):
             return {at: self._value(at, it) for at, it in value.items() if at not in _HIDDEN_KEYS}
         if isinstance(value, list):
             return [self._value(key, it) for it in value]
-        if not isinstance(value, str):
+        if not isinstance(value, str) or key in _OWN_KEYS:
             return value
-        return self.name(PurePath(value).name if key.endswith("file") else value)
+        return self.text(PureWindowsPath(value).name if key.endswith("file") else value)
 
-    def _without_hosts(self, text: str) -> str:
-        return self._candidate.sub(lambda match: self._alias(match[0]), text)
+    def _host_alias(self, match: re.Match[str]) -> str:
+        return self._aliases.get(match[1].lower(), "[host]")
 
-    def _alias(self, dotted: str) -> str:
-        if dotted in self._aliases:
-            return self._aliases[dotted]
-        # A host may also stand within a file's name; what follows it may be its domain.
-        parts = dotted.split(".")
-        for at, part in enumerate(parts):
-            if part in self._aliases:
-                return ".".join([*parts[:at], self._aliases[part]])
-        return dotted
+    def _path_alias(self, match: re.Match[str]) -> str:
+        return self._paths.setdefault(match[0], f"[path{len(self._paths) + 1}]")
+
+
+def _pattern(host: str) -> str:
+    """Matches any host that differs only in its digits, so that thousands take few patterns."""
+    pattern = re.sub(r"\d", r"\\d", re.escape(host))
+    return pattern if len(host) >= _DISTINCTIVE_LETTERS else rf"(?<![a-z]){pattern}(?![a-z])"

@@ -79,6 +79,7 @@ class Timeline:
             after_first_view = [
                 drawn.elements["appendix"],
                 element("transfers", pack_document(documents.transfers(drawn))),
+                drawn.elements["code"],
                 drawn.elements["plotly"],
             ]
             # A trace that was merged in memory has no file that a command could name.

@@ -91,6 +91,22 @@ class Report:
         )
         self.settle()
 
+    def state(self, key):
+        return self.page.evaluate("(key) => timeline.settings.state[key]", key)
+
+    def click(self, selector):
+        self.page.locator(selector).first.click()
+        self.settle()
+
+    def click_point(self, title, nth=0):
+        """Clicks the nth bar or marker of the chart under a heading."""
+        plot = self.page.locator(f"h3:text-is('{title}') ~ .chart").first
+        point = plot.locator(".cartesianlayer .point").nth(nth)
+        point.scroll_into_view_if_needed()
+        box = point.bounding_box()
+        self.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=80)
+        self.settle()
+
     def plots(self, container, count):
         """The series of each chart in a panel, once all are drawn."""
         plots = self.page.locator(f"#{container} .js-plotly-plot")

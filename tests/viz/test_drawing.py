@@ -18,7 +18,9 @@ def test_page_is_the_same_from_one_worker_as_from_two(tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "TASK_ROWS", 20_000)
     monkeypatch.setattr(parts, "POOL_ROWS", 0)
     for workers in (1, 2):
-        Timeline(merged, max_bytes=2_700_000, workers=workers).save(tmp_path / f"{workers}.html")
+        Timeline(Selection(merged), redact=False, max_bytes=2_700_000, workers=workers).save(
+            tmp_path / f"{workers}.html"
+        )
     assert (tmp_path / "1.html").read_bytes() == (tmp_path / "2.html").read_bytes()
     assert sorted(it.name for it in tmp_path.iterdir()) == ["1.html", "2.html", "run"]
 

@@ -27,7 +27,9 @@ def test_charts_hold_the_figures_of_the_trace(open_page, shared_page):
 
     report.page.click("[data-tab=charts]")
     report.page.wait_for_function("() => document.querySelector('#charts .boxlayer .box')")
-    [matrix], durations, copies = report.plots("charts", 3)
+    [steps], [matrix], sizes, durations, copies = report.plots("charts", 5)
+    assert steps["y"][1:-1] == [1] * (len(steps["y"]) - 2)
+    assert {series["name"]: series["x"] for series in sizes}["MPI_Send"] == [4096]
     assert matrix["z"][7] == [6 * 4096] + [None] * 7
     assert [box["median"] for box in durations] == [[100]] * 8
     assert copies[0]["y"] == [pytest.approx((1 << 18) / 20e-6)]

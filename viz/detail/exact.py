@@ -21,6 +21,9 @@ BLOCK_ROWS = 1 << 14
 #: These do not grow with the run's length, and so are kept for all of it.
 BINNED_TABLES = ["counters", "binned_waits", "binned_path"]
 TABLES = ["events", "messages", "collectives", "waits", "path", *BINNED_TABLES]
+#: With the times, what a sum needs. These come first in a block of events, and are its head.
+_SUMMED_FIELDS = ["name", "kind", "track", "count"]
+HEAD_COLUMNS = 2 + len(_SUMMED_FIELDS)
 _PLAIN_FIELDS = [
     *(it for it in MERGED_EVENT.names or () if it not in ("start_ns", "duration_ns", "link")),
     "depth",
@@ -28,7 +31,7 @@ _PLAIN_FIELDS = [
 ]
 
 
-class Block(Struct, gc=False):
+class Block(Struct, gc=False, omit_defaults=True):
     """An entry in the page's index."""
 
     id: int
@@ -40,6 +43,8 @@ class Block(Struct, gc=False):
     #: The range of what the table is searched by: row, receiver, collective or track.
     low: int
     high: int
+    #: Of a block of events, the deflated size of its head.
+    head_bytes: int = 0
 
 
 class Detail:
@@ -59,6 +64,7 @@ class Detail:
         gaps[firsts] = 1
         columns: dict[str, Column] = {
             **_coded_times(starts, durations, firsts),
+            **{name: events[name] for name in _SUMMED_FIELDS},
             "row_gap": gaps,
             "link_distance": (rows - links) * (links != ABSENT),
             **{name: events[name] for name in _PLAIN_FIELDS},
@@ -117,9 +123,14 @@ class Detail:
         for first, process, count, start_ns, *rest in np.array(facts).T.tolist():
             from_ns = 0 if table in BINNED_TABLES else start_ns
             if self._blocks.cutoff.keeps(process, from_ns):
-                packed = planes.pack(first, first + count)
+                if table == "events":
+                    packed, head_bytes = planes.pack_with_head(first, first + count, HEAD_COLUMNS)
+                else:
+                    packed, head_bytes = planes.pack(first, first + count), 0
                 block_id = self._blocks.add_detail(packed, process, from_ns)
-                self.index[table].append(Block(block_id, process, count, start_ns, *rest))
+                block = Block(block_id, process, count, start_ns, *rest)
+                block.head_bytes = head_bytes
+                self.index[table].append(block)
 
 
 def _first_rows(batch: Frame) -> Integers:

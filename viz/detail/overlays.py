@@ -16,7 +16,7 @@ _WAIT_FIELDS = "kind", "cause_track", "share"
 
 def add_waits(waits: Frame, detail: Detail) -> None:
     waits["share"] = np.full(len(waits), FULL, np.uint8)
-    detail.add_spans("waits", waits, *_WAIT_FIELDS)
+    detail.add_spans("waits", waits, *_WAIT_FIELDS, "name")
 
 
 class BinnedWaits:

@@ -69,6 +69,7 @@ class CopySizes:
         return [
             {
                 "series": Direction(cell[0]).name + (", pageable" if cell[1] else ""),
+                "sizes": [2 ** ((cell[2] + it) / CLASSES_PER_DOUBLING) for it in (0, 1)],
                 "count": int(counts[cell]),
                 "mean_bytes": float(sizes[cell] / counts[cell]),
                 "bytes_per_s": float(sizes[cell] / times_ns[cell] * 1e9),

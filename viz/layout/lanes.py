@@ -6,6 +6,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from mpitrace.model.kinds import KINDS
+from mpitrace.model.layout import Kind
 from mpitrace.viz.overview.levels import Overview
 from mpitrace.viz.overview.overlap import Overlap
 from mpitrace.viz.overview.strips import Strip
@@ -24,12 +25,15 @@ class Role(IntEnum):
     GPU = 6
     #: When any process, and when several at once, ran on a shared GPU.
     OVERLAP = 7
+    #: A thread's samples, and its times without a CPU. They are listed under its calls.
+    CODE = 8
+    OFF_CPU = 9
 
 
 #: Other kinds are not drawn.
 ROLE_OF_KIND: dict[int, int] = {
     kind: Role[traits.place.name] for kind, traits in KINDS.items() if traits.place
-}
+} | {Kind.CODE: Role.CODE, Kind.OFF_CPU: Role.OFF_CPU}
 
 
 class Lane(Struct, gc=False):

@@ -9,13 +9,21 @@ export const Role = PYTHON_CONSTANTS.Role;
 export const ROLE_OF_KIND = PYTHON_CONSTANTS.ROLE_OF_KIND;
 export const ABSENT = PYTHON_CONSTANTS.ABSENT;
 export const FULL = PYTHON_CONSTANTS.FULL;
+export const HEAD_COLUMNS = PYTHON_CONSTANTS.HEAD_COLUMNS;
 export const KIND_SLOTS = PYTHON_CONSTANTS.KIND_SLOTS;
 export const LAST_INDEXED_NAME = PYTHON_CONSTANTS.LAST_INDEXED_NAME;
 export const LEVEL_FACTOR = PYTHON_CONSTANTS.LEVEL_FACTOR;
 export const TILE_BINS = PYTHON_CONSTANTS.TILE_BINS;
+export const USUAL_DELAY_NS = PYTHON_CONSTANTS.USUAL_DELAY_NS;
 export const KIND_TITLES = PYTHON_CONSTANTS.KIND_TITLES;
+export const KIND_KEYS = PYTHON_CONSTANTS.KIND_KEYS;
 
 /** @param {number} kind */
 export function isGpuWork(kind) {
   return ROLE_OF_KIND[kind] === Role.STREAM;
+}
+
+/** Whether a lane shows what was seen of a thread from outside it. @param {number} role */
+export function isObserved(role) {
+  return role === Role.CODE || role === Role.OFF_CPU;
 }

@@ -39,3 +39,8 @@ export function swatch(colour) {
 export function hint(text) {
   return make("p", { className: "hint" }, text);
 }
+
+/** Names and commands stand between backticks. @param {string} text */
+export function withCode(text) {
+  return text.split("`").map((part, at) => (at % 2 ? make("code", {}, part) : part));
+}

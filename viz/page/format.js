@@ -86,6 +86,11 @@ export function rankList(ranks) {
   return runs.join(", ");
 }
 
+/** As "solver.py:40", or just "liblammps.so.0". @param {Site} site */
+export function fileAndLine({ file, line }) {
+  return (file?.split("/").at(-1) ?? "") + (line === null ? "" : `:${line}`);
+}
+
 /** A cell of a summary. @param {SummaryRow[string]} value @param {Unit} unit @returns {string} */
 export function figure(value, unit) {
   if (value === null || value === undefined) return NO_FIGURE;

@@ -15,7 +15,8 @@ import { confined } from "./draw/viewport.js";
 import { bindKeys } from "./input/keys.js";
 import { Pointer } from "./input/pointer.js";
 import { bindToolbar } from "./input/toolbar.js";
-import { showFindings } from "./panels/findings.js";
+import { showFindings, showVerdict } from "./panels/findings.js";
+import { bindFlame } from "./panels/flame-panel.js";
 import { showHeader, showRunPanel } from "./panels/run-panel.js";
 import { bindSelection } from "./panels/selection-panel.js";
 import { bindSide } from "./panels/side.js";
@@ -44,6 +45,7 @@ function defaultState(trace) {
     path: "off",
     tab: "summary",
     table: "",
+    versus: "",
     heat: trace.shown.length > MANY_PROCESSES ? heat : "off",
     theme: matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light",
   };
@@ -57,17 +59,27 @@ function linkedSettings(trace) {
     return { ...state, view: confined(state.view, trace.span) };
   };
   const settings = new Settings(read());
-  addEventListener("hashchange", () => settings.set(read()));
+  addEventListener("popstate", () => settings.set(read()));
   // A page inside a notebook has no URL of its own.
   if (location.protocol === "about:") return settings;
   let timer = 0;
+  const url = () => {
+    const fragment = toFragment(settings.state, defaults);
+    return location.href.split("#")[0] + (fragment && `#${fragment}`);
+  };
   settings.watch(/** @type {(keyof State)[]} */ (Object.keys(defaults)), () => {
     clearTimeout(timer);
-    timer = setTimeout(() => {
-      const fragment = toFragment(settings.state, defaults);
-      history.replaceState(null, "", location.href.split("#")[0] + (fragment && `#${fragment}`));
-    }, FRAGMENT_DELAY_MS);
+    timer = setTimeout(() => history.replaceState(null, "", url()), FRAGMENT_DELAY_MS);
   });
+  let lastCheckpoint = -Infinity;
+  settings.checkpoint = () => {
+    // A key that is held down makes one step.
+    const isRepeat = performance.now() - lastCheckpoint < FRAGMENT_DELAY_MS;
+    lastCheckpoint = performance.now();
+    if (isRepeat) return;
+    history.replaceState(null, "", url());
+    history.pushState(null, "", url());
+  };
   return settings;
 }
 
@@ -79,7 +91,7 @@ async function open() {
     readDocument("index"),
   ]);
   const trace = new Trace({ ...manifest, ...layout });
-  const store = new Store(trace, index, readElement);
+  const store = new Store(trace, index);
   const settings = linkedSettings(trace);
   const root = document.documentElement;
   root.style.setProperty("--gutter", `${GUTTER}px`);
@@ -95,6 +107,7 @@ async function open() {
     new Overview(trace, store, unpackColumns(base)),
     settings,
   );
+  showVerdict(timeline);
   showFindings(timeline);
   bindToolbar(timeline);
   bindMinimap(timeline);
@@ -108,6 +121,7 @@ async function open() {
   const appendix = { ...(await readDocument("appendix")), ...(await readDocument("transfers")) };
   timeline.appendix = appendix;
   bindSummary(timeline, appendix);
+  bindFlame(timeline);
   bindSelection(timeline);
   showRunPanel(trace, appendix);
 }

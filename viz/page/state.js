@@ -4,6 +4,8 @@
 export class Settings {
   /** @type {{keys: (keyof State)[], listener: () => void}[]} */
   #watchers = [];
+  /** Makes the present state the one that the browser's Back returns to. */
+  checkpoint = () => {};
 
   /** @param {State} state */
   constructor(state) {
@@ -35,7 +37,7 @@ const CHOICES = {
   heat: ["off", "gpu", "mpi"],
   waits: ["off", "on"],
   path: ["off", "on"],
-  tab: ["summary", "charts", "selection", "run"],
+  tab: ["summary", "charts", "flame", "selection", "run"],
   theme: ["light", "dark"],
 };
 const TEXT_KEYS = /** @type {const} */ ([
@@ -49,6 +51,7 @@ const TEXT_KEYS = /** @type {const} */ ([
   "tab",
   "table",
   "theme",
+  "versus",
 ]);
 
 /** @param {State} state */

@@ -1,7 +1,8 @@
 // Keeps the canvas in step with the settings, and carries out what the user asks of the timeline.
 
-import { Role } from "./constants.js";
-import { linksOf } from "./data/links.js";
+import { Chosen } from "./choice/chosen.js";
+import { reveal, showTogether } from "./choice/reveal.js";
+import { withLinks } from "./data/links.js";
 import { blocksWith, findEvent, MAX_PROCESSES_BY_TIME } from "./data/search.js";
 import { samplesOf, spansInView } from "./data/spans.js";
 import { byId } from "./dom.js";
@@ -10,7 +11,7 @@ import { AXIS_HEIGHT, Frame } from "./draw/frame.js";
 import { paint } from "./draw/painter.js";
 import { Palette } from "./draw/palette.js";
 import { Raster } from "./draw/raster.js";
-import { laneKey, Rows, rankKey } from "./draw/rows.js";
+import { Rows } from "./draw/rows.js";
 import { around, confined, panned, zoomed } from "./draw/viewport.js";
 
 /** @import { Overview } from "./data/overview.js" */
@@ -20,11 +21,12 @@ import { around, confined, panned, zoomed } from "./draw/viewport.js";
 
 /** The view counts as at rest this long after it last moved. */
 const REST_MS = 90;
+const MESSAGE_MS = 6000;
 
 /** Dispatches "drawn" after each frame, and "selection" once an event and its links are known. */
 export class TimelineView extends EventTarget {
   canvas = byId("lanes", HTMLCanvasElement);
-  /** @type {{event: TraceEvent, links: Link[]} | null} */
+  /** @type {Selected | null} */
   selection = null;
   /** @type {Appendix | null} Arrives after the first view. */
   appendix = null;
@@ -38,6 +40,9 @@ export class TimelineView extends EventTarget {
   /** @type {number | undefined} Runs while the view counts as moving. */
   #restTimer;
   #search = new AbortController();
+  /** @type {Finder | null} The latest, while it runs. */
+  #finding = null;
+  #messageTimer = 0;
 
   /** @param {Trace} trace @param {Store} store @param {Overview} overview @param {Settings} settings */
   constructor(trace, store, overview, settings) {
@@ -46,12 +51,17 @@ export class TimelineView extends EventTarget {
     this.store = store;
     this.overview = overview;
     this.settings = settings;
-    this.rows = new Rows(trace, settings.state);
+    this.chosen = new Chosen(trace, settings.state.filter);
+    this.rows = new Rows(trace, this.chosen, settings.state);
     this.palette = this.#palette();
     this.frame = this.#layOut();
     const unchanged = settings.state;
+    settings.watch(["filter"], () => {
+      if (settings.state !== unchanged) this.chosen = new Chosen(trace, settings.state.filter);
+    });
     settings.watch(["group", "filter", "toggled", "pinned", "path"], () => {
-      if (settings.state !== unchanged) this.rows = new Rows(trace, settings.state, this.rows);
+      if (settings.state !== unchanged)
+        this.rows = new Rows(trace, this.chosen, settings.state, this.rows);
       this.scrollTo(settings.state.scroll);
       this.redraw();
     });
@@ -61,7 +71,9 @@ export class TimelineView extends EventTarget {
       this.redraw();
     });
     settings.watch(["view", "scroll", "interval", "waits"], () => this.#moved());
-    settings.watch(["selected"], () => this.#resolveSelection());
+    settings.watch(["selected"], () =>
+      this.#resolveSelection(settings.state.selected === unchanged.selected),
+    );
     store.onArrival = () => this.redraw();
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
   }
@@ -69,12 +81,6 @@ export class TimelineView extends EventTarget {
   /** The height in which rows scroll. */
   get windowHeight() {
     return this.canvas.clientHeight - AXIS_HEIGHT - this.rows.pinnedHeight;
-  }
-
-  /** The processes that the lane filter lets through. */
-  get processes() {
-    if (!this.settings.state.filter.trim()) return new Set(this.trace.shown);
-    return new Set(this.rows.list.flatMap((row) => row.lanes.map((lane) => lane.process)));
   }
 
   redraw() {
@@ -111,8 +117,9 @@ export class TimelineView extends EventTarget {
       interval,
       messages,
     });
-    this.canvas.ariaBusy = String(store.isLoading || frame.isDraft || this.#isScheduled);
     this.dispatchEvent(new Event("drawn"));
+    const isBusy = store.isLoading || frame.isDraft || this.#isScheduled || this.#finding !== null;
+    this.canvas.ariaBusy = String(isBusy);
     // Only the latest is kept; a PerformanceObserver still sees every one.
     performance.clearMeasures("redraw");
     performance.measure("redraw", { start: began });
@@ -155,16 +162,34 @@ export class TimelineView extends EventTarget {
     this.settings.set({ selected, interval: null, tab });
   }
 
-  /** Selects an event and brings it into view, zooming in if it is too short to see.
-   * @param {TraceEvent} event */
-  reveal(event) {
-    const [from, to] = this.settings.state.view;
-    const length = event.end - event.start;
-    const middle = (event.start + event.end) / 2;
-    if (length < 4 * this.frame.pixelNs) this.show(around([event.start, event.end], 0.1));
-    else if (event.end < from || event.start > to) this.pan((middle - from) / (to - from) - 0.5);
-    this.#revealLane(event);
-    this.select(event);
+  /** Finds something and reveals it, or says that it cannot.
+   * @param {string} what as the subject of a sentence @param {Finder} finder */
+  async goTo(what, finder) {
+    this.#finding = finder;
+    this.say("");
+    this.searchStatus = "Searching…";
+    this.redraw();
+    try {
+      const target = await finder();
+      if (this.#finding !== finder) return;
+      if (target) reveal(this, target);
+      else this.say(`${what} is not on this page.`);
+    } finally {
+      if (this.#finding === finder) [this.#finding, this.searchStatus] = [null, ""];
+      this.redraw();
+    }
+  }
+
+  /** @param {TraceEvent} event */
+  goToEvent(event) {
+    return this.goTo("That event", () => ({ event, state: { tab: "selection" } }));
+  }
+
+  /** Shows a message over the lanes for a while. @param {string} text */
+  say(text) {
+    clearTimeout(this.#messageTimer);
+    byId("message").textContent = text;
+    if (text) this.#messageTimer = setTimeout(() => this.say(""), MESSAGE_MS);
   }
 
   /** Zooms to the selected event or interval. */
@@ -185,12 +210,12 @@ export class TimelineView extends EventTarget {
     const link = this.selection?.links.find(
       ({ event }) => event.process !== selected?.process || event.row !== selected.row,
     );
-    if (link) this.reveal(link.event);
+    if (link) this.goToEvent(link.event);
   }
 
   /** Goes to the next or previous event that the search matches, round the end if need be.
    * @param {1 | -1} direction */
-  async findNext(direction, { keepsTab = false } = {}) {
+  async findNext(direction) {
     const { search, view } = this.settings.state;
     const names = this.trace.namesMatching(search);
     if (!names) return;
@@ -199,9 +224,9 @@ export class TimelineView extends EventTarget {
     const { signal } = this.#search;
     this.searchStatus = "Searching…";
     this.redraw();
-    const { processes, store } = this;
-    const byRank = processes.size > MAX_PROCESSES_BY_TIME;
-    const blocks = store.index.blocks.events.filter((entry) => processes.has(entry.process));
+    const { chosen, store } = this;
+    const byRank = chosen.processes.size > MAX_PROCESSES_BY_TIME;
+    const blocks = store.blocksOf(chosen.processes);
     const entries = blocksWith(blocks, this.trace.manifest.sightings, names);
     const outside = -direction * Infinity;
     const onScreen = [...this.frame.processes].at(direction > 0 ? 0 : -1);
@@ -212,48 +237,17 @@ export class TimelineView extends EventTarget {
     ];
     let found = null;
     for (const place of places) {
-      found ??= await findEvent(store, { entries, names, direction, byRank }, place, signal);
+      found ??= await findEvent(
+        store,
+        { entries, chosen, names, direction, byRank },
+        place,
+        signal,
+      );
     }
     if (signal.aborted) return;
     this.searchStatus = found ? "" : "No match";
     this.redraw();
-    const { tab } = this.settings.state;
-    if (found) this.reveal(found);
-    if (keepsTab) this.settings.set({ tab });
-  }
-
-  /** Scrolls a row to the top, if it is listed. @param {string} key */
-  showRow(key) {
-    const row = this.rows.list.find((each) => each.key === key);
-    if (row) this.scrollTo(row.top);
-  }
-
-  /** Unfolds and scrolls until one of the event's lanes is on the screen. @param {TraceEvent} event */
-  #revealLane(event) {
-    const lanes = this.trace.lanesOf(event.track, event.kind);
-    const listed = () => lanes.flatMap((lane) => this.rows.ofLane.get(lane.id) ?? []);
-    for (const key of ["ranks", rankKey(event.process)]) {
-      const isFolded = this.rows.list.some((row) => row.key === key && row.open === false);
-      if (!listed().length && isFolded) this.toggle("toggled", key);
-    }
-    if (lanes[0].role === Role.RANGE && event.depth >= (listed()[0]?.depths ?? Infinity)) {
-      this.toggle("toggled", laneKey(lanes[0]));
-    }
-    const { scroll } = this.settings.state;
-    const rows = listed().sort((a, b) => a.top - b.top);
-    const isVisible = rows.some(
-      (row) => row.top >= scroll && row.top + row.height <= scroll + this.windowHeight,
-    );
-    if (rows.length && !isVisible) this.scrollTo(rows[0].top - this.windowHeight / 3);
-  }
-
-  /** Scrolls to where a thread or stream is shown. @param {number} track */
-  revealTrack(track) {
-    const { process, gpu } = this.trace.manifest.tracks[track];
-    const onGpu = gpu !== null && this.settings.state.group === "gpu";
-    const wanted = onGpu ? `gpu${gpu}` : rankKey(process);
-    const row = this.rows.list.find(({ key }) => key === wanted);
-    if (row) this.scrollTo(row.top - this.windowHeight / 3);
+    if (found) reveal(this, { event: found, state: { tab: "selection" } });
   }
 
   #gatherOverlays() {
@@ -287,12 +281,16 @@ export class TimelineView extends EventTarget {
     this.redraw();
   }
 
-  async #resolveSelection() {
-    const { selected } = this.settings.state;
-    const event = selected && (await this.store.event(selected));
-    const links = event ? await linksOf(this.trace, this.store, event) : [];
-    if (selected !== this.settings.state.selected) return;
-    this.selection = event ? { event, links } : null;
+  /** @param {boolean} isFromLink which may have been made in a larger window */
+  async #resolveSelection(isFromLink) {
+    const { trace, store, settings } = this;
+    const { selected } = settings.state;
+    const event = selected && (await store.event(selected));
+    const selection = event ? await withLinks(trace, store, event) : null;
+    if (selected !== settings.state.selected) return;
+    this.selection = selection;
+    if (selected && !event) this.say("The selected event is not on this page.");
+    if (event && isFromLink) showTogether(this, [trace.lanesOf(event.track, event.kind)]);
     this.dispatchEvent(new Event("selection"));
     this.redraw();
   }

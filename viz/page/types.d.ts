@@ -25,13 +25,20 @@ declare const PYTHON_CONSTANTS: {
   Wait: Enum;
   ROLE_OF_KIND: number[];
   KIND_TITLES: Record<number, string>;
+  KIND_KEYS: Record<number, string>;
   ABSENT: number;
   FULL: number;
+  HEAD_COLUMNS: number;
   KIND_SLOTS: number;
   LEVEL_FACTOR: number;
   LAST_INDEXED_NAME: number;
   TILE_BINS: number;
+  USUAL_DELAY_NS: number;
 };
+
+interface Uint8ArrayConstructor {
+  fromBase64?(text: string): Uint8Array<ArrayBuffer>;
+}
 
 interface Notice {
   level: "warning" | "note";
@@ -48,6 +55,7 @@ interface Process {
   host: string | null;
   pid: number | null;
   complete: boolean;
+  start_ns: number;
   end_ns: number;
   shown: boolean;
 }
@@ -75,7 +83,9 @@ interface EventLane extends Lane {
 
 interface Finding {
   kind: string;
-  share: number;
+  gain_ns: number;
+  gain_share: number;
+  waiting_ranks: number[];
   text: string;
   advice: string;
   evidence: { start_ns: number; end_ns: number; tracks: number[] };
@@ -129,6 +139,9 @@ interface Manifest {
   labels: (string | null)[];
   findings: Finding[];
   why_no_findings: string;
+  verdict: { text: string; waiting_text: string | null } | null;
+  budget: { category: string; total_ns: number; share: number }[];
+  is_redacted: boolean;
   counters: Series[];
   lanes: Lane[];
   base_bins: number;
@@ -146,6 +159,8 @@ interface BlockEntry {
   end_ns: number;
   low: number;
   high: number;
+  /** Of events only. */
+  head_bytes: number;
 }
 interface Index {
   sheets: { first_strip: number; tiles: number[][] }[];
@@ -193,7 +208,14 @@ interface Appendix {
   views: View[];
   kernel_by_rank: { name: string; rank: number; total_ns: number }[];
   traffic: { processes_per_cell: number; counts: number[][]; bytes: number[][] } | null;
-  copy_sizes: { series: string; count: number; mean_bytes: number; bytes_per_s: number }[];
+  copy_sizes: {
+    series: string;
+    sizes: number[];
+    count: number;
+    mean_bytes: number;
+    bytes_per_s: number;
+  }[];
+  steps: { text: string } | null;
   shapes: Shape[];
   communicator_sizes: number[];
   settings: { name: string; value: string; ranks: number[] }[];
@@ -231,6 +253,10 @@ interface TraceEvent extends EventId {
   peer: number;
   tag: number;
   detail: number;
+  /** An index into `Code.paths`. */
+  path: number;
+  /** More than 1 for an MPI call that is followed by further operations. */
+  operations: number;
   depth: number;
   gpu_depth: number;
 }
@@ -240,6 +266,36 @@ interface Link {
   arrow?: "in" | "out";
   last?: boolean;
 }
+interface Selected {
+  event: TraceEvent;
+  /** Of an MPI call: each operation, with what its posting says of it. */
+  operations: TraceEvent[];
+  links: Link[];
+  /** A sentence for each list that was cut short. */
+  omissions: string[];
+}
+interface Site {
+  function: string | null;
+  file: string | null;
+  line: number | null;
+}
+interface Code {
+  frames: Site[];
+  /** Each path's frames, innermost first, and the frame that is its site. */
+  paths: [number[], number][];
+}
+/** Something that the timeline can be asked to show. */
+interface Target {
+  event?: TraceEvent;
+  /** Becomes the selected interval. */
+  span?: Span;
+  /** To be seen together, the most important first. Any one lane of an inner list will do. */
+  lanes?: EventLane[][];
+  /** Further settings that help to see it. */
+  state?: Partial<State>;
+}
+/** Gives null if the page does not hold the target. */
+type Finder = () => Target | null | Promise<Target | null>;
 
 /** One line of the timeline: a heading, a lane, or several ranks' lanes on one GPU. */
 interface Row {
@@ -252,6 +308,8 @@ interface Row {
   counter?: Counter;
   /** Whose colour marks the row. */
   process?: number;
+  /** The title of the GPU or rank that it is listed under. */
+  family?: string;
   /** Whether it begins a GPU or a rank. */
   leads: boolean;
   /** Undefined where there is nothing to fold. */
@@ -287,12 +345,26 @@ interface State {
   tab: string;
   table: string;
   theme: string;
+  /** The rank that the flame graph compares with the others. */
+  versus: string;
 }
 
 interface Figure {
   data: object[];
   layout: Record<string, object | string | number | boolean>;
   height: number;
+  /** What a point stands for: the id of a view, and a row as that view has them. */
+  rowAt?(point: PlotPoint): [string, SummaryRow];
+}
+interface Plot extends HTMLDivElement {
+  on?(type: string, listener: (event: { points: PlotPoint[] }) => void): void;
+  removeAllListeners?(type: string): void;
+}
+interface PlotPoint {
+  curveNumber: number;
+  pointNumber: number;
+  x: number | string;
+  y: number | string;
 }
 declare const Plotly: {
   react(plot: HTMLElement, data: object[], layout: object, config: object): Promise<unknown>;

@@ -13,10 +13,11 @@ from mpitrace.columns.frames import narrowed
 from mpitrace.text.escaping import encode_json
 
 Column = NDArray[np.integer[Any]]
+_LEVEL = 2
 
 
 def pack_bytes(raw: bytes) -> bytes:
-    return base64.b64encode(isal_zlib.compress(raw, 2))
+    return base64.b64encode(isal_zlib.compress(raw, _LEVEL))
 
 
 def pack_document(document: object) -> bytes:
@@ -32,11 +33,13 @@ class Planes:
     def __init__(self, columns: Collection[Column]) -> None:
         self._header = struct.pack("<B", len(columns))
         self._rows = len(next(iter(columns)))
+        self._widths = []
         parts = []
         for column in columns:
             low, high = (int(column.min()), int(column.max())) if self._rows else (0, 0)
             width = ((high - low).bit_length() + 7) // 8
             self._header += struct.pack("<dB", low, width)
+            self._widths.append(width)
             if width:
                 parts.append((width, narrowed(column, low, high)))
         self._planes = np.empty((sum(width for width, _ in parts), self._rows), np.uint8)
@@ -49,6 +52,20 @@ class Planes:
         """The number of rows and of columns, each column's minimum and width, and the planes."""
         planes = self._planes[:, first:stop]
         return pack_bytes(struct.pack("<I", planes.shape[1]) + self._header + planes.tobytes())
+
+    def pack_with_head(self, first: int, stop: int, columns: int) -> tuple[bytes, int]:
+        """As `pack`, and how many deflated bytes hold the header and the first `columns`.
+
+        That head ends with a flush, so the page can join many heads and inflate them as one.
+        """
+        planes, split = self._planes[:, first:stop], sum(self._widths[:columns])
+        deflater = isal_zlib.compressobj(_LEVEL)
+        head = deflater.compress(
+            struct.pack("<I", planes.shape[1]) + self._header + planes[:split].tobytes()
+        )
+        head += deflater.flush(isal_zlib.Z_SYNC_FLUSH)
+        rest = deflater.compress(planes[split:].tobytes()) + deflater.flush()
+        return base64.b64encode(head + rest), len(head)
 
 
 def element(name: str, packed: bytes) -> bytes:

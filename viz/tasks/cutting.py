@@ -39,7 +39,7 @@ _EXACT_FIELDS: dict[TableName, tuple[str, ...]] = {
     "events": tuple(it for it in MERGED_EVENT.names or () if it not in _OVERVIEW_FIELDS["events"]),
     "messages": ("send_row", "send_done_row", "receive_row", "receive_done_row"),
     "collectives": ("enter_ns", "leave_ns", "collective", "row", "done_row", "last_process"),
-    "waits": ("cause_track",),
+    "waits": ("cause_track", "name"),
 }
 
 

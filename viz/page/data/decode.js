@@ -17,6 +17,22 @@ export function decodeTable(names, columns) {
   );
 }
 
+/** Fills `start` and `end`. @param {BlockEntry} entry @param {Numbers} codes @param {Numbers} durations
+ * @param {Float64Array} start @param {Float64Array} end */
+export function decodeTimes({ count, start_ns }, codes, durations, start, end) {
+  let [from, to] = [start_ns, start_ns + durations[0]];
+  for (let i = 0; i < count; i++) {
+    const code = codes[i];
+    if (i > 0 && code !== 0) {
+      const step = Math.floor((code - 1) * 0.5);
+      from = (code === 2 * step + 2 ? to : from) + step;
+      to = from + durations[i];
+    }
+    start[i] = from;
+    end[i] = to;
+  }
+}
+
 /**
  * @param {BlockEntry} entry
  * @param {Columns} columns
@@ -25,25 +41,24 @@ export function decodeTable(names, columns) {
  */
 export function decodeEvents(entry, columns, lanesOf) {
   const { start_code: codes, duration_ns: durations, row_gap: gaps, ...fields } = columns;
-  const start = new Float64Array(entry.count);
-  const end = new Float64Array(entry.count);
-  const row = new Float64Array(entry.count);
-  start[0] = entry.start_ns;
-  end[0] = entry.start_ns + durations[0];
+  const [start, end, row] = [0, 1, 2].map(() => new Float64Array(entry.count));
+  decodeTimes(entry, codes, durations, start, end);
   row[0] = entry.low;
-  for (let i = 1; i < entry.count; i++) {
-    const code = codes[i];
-    if (code === 0) {
-      start[i] = start[i - 1];
-      end[i] = end[i - 1];
-    } else {
-      const step = Math.floor((code - 1) / 2);
-      start[i] = (code === 2 * step + 2 ? end[i - 1] : start[i - 1]) + step;
-      end[i] = start[i] + durations[i];
-    }
-    row[i] = row[i - 1] + gaps[i];
-  }
-  return { process: entry.process, start, end, row, fields, lanes: byLane(fields, end, lanesOf) };
+  for (let i = 1; i < entry.count; i++) row[i] = row[i - 1] + gaps[i];
+  /** @type {EventBlock["lanes"] | undefined} */
+  let lanes;
+  return {
+    process: entry.process,
+    start,
+    end,
+    row,
+    fields,
+    // Only drawing needs them; sums and searches go through far more blocks.
+    get lanes() {
+      lanes ??= byLane(fields, end, lanesOf);
+      return lanes;
+    },
+  };
 }
 
 /** @param {Columns} fields @param {Float64Array} end
@@ -92,28 +107,4 @@ export function candidates(block, lane, [from, to]) {
     first,
     bisect(at.length, (i) => block.start[at[i]] > to),
   );
-}
-
-/** @param {EventBlock} block @param {number} i @returns {TraceEvent} */
-export function eventAt({ process, start, end, row, fields }, i) {
-  const distance = fields.link_distance[i];
-  return {
-    process,
-    row: row[i],
-    start: start[i],
-    end: end[i],
-    link: distance === 0 ? null : row[i] - distance,
-    kind: fields.kind[i],
-    name: fields.name[i],
-    track: fields.track[i],
-    variant: fields.variant[i],
-    flags: fields.flags[i],
-    bytes: fields.bytes[i],
-    count: fields.count[i],
-    peer: fields.peer[i],
-    tag: fields.tag[i],
-    detail: fields.detail[i],
-    depth: fields.depth[i],
-    gpu_depth: fields.gpu_depth[i],
-  };
 }

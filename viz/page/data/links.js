@@ -1,33 +1,58 @@
 // The events that one event is linked to.
 
-import { isGpuWork, Kind } from "../constants.js";
+import { isGpuWork, Kind, ROLE_OF_KIND } from "../constants.js";
 import { bisect } from "./bisect.js";
-import { eventAt } from "./decode.js";
+import { eventAt } from "./event.js";
 
 /** @import { Store } from "./store.js" */
 /** @import { Trace } from "./trace.js" */
 
-/** Of a larger collective, only so many members are listed, and the last to arrive. */
-const MAX_MEMBERS = 64;
+/** Of a collective's members, and of the work that one call launched. */
 const MAX_LINKS = 64;
+const MAX_OPERATIONS = 256;
 /** How many blocks past its own are searched for the work that a call launched. */
 const LOOKAHEAD_BLOCKS = 8;
 
-/** @param {Trace} trace @param {Store} store @param {TraceEvent} event @returns {Promise<Link[]>} */
-export async function linksOf(trace, store, event) {
-  const operations = await operationsOf(store, event);
-  const groups = await Promise.all([
-    messageLinks(trace, store, operations),
-    launchLinks(store, operations),
-    collectiveLinks(store, operations),
-  ]);
-  return groups.flat();
+/** @param {Trace} trace @param {Store} store @param {TraceEvent} event @returns {Promise<Selected>} */
+export async function withLinks(trace, store, event) {
+  // Each list is gathered to one past its limit, which tells that there are more.
+  /** @type {string[]} */
+  const omissions = [];
+  /** @template T @param {T[]} list @param {number} limit @param {string} what */
+  const cut = (list, limit, what) => {
+    if (list.length > limit) omissions.push(`Only the first ${limit} ${what} are listed.`);
+    return list.slice(0, limit);
+  };
+  const operations = cut(await operationsOf(store, event), MAX_OPERATIONS, "operations");
+  const links = [
+    ...(await messageLinks(trace, store, operations)),
+    ...(await originLinks(store, operations)),
+    ...cut(await launchLinks(store, operations), MAX_LINKS, "events that it started"),
+    ...cut(await collectiveLinks(store, operations), MAX_LINKS, "members"),
+  ];
+  return {
+    event: { ...event, operations: Math.max(event.operations, operations.length) },
+    operations: await Promise.all(operations.map((each) => asPosted(store, each))),
+    links,
+    omissions,
+  };
+}
+
+/** A completion, with what only its posting says. @param {Store} store @param {TraceEvent} operation */
+async function asPosted(store, operation) {
+  const { process, link } = operation;
+  const post = link === null ? undefined : await store.event({ process, row: link });
+  if (!post) return operation;
+  const known = (/** @type {"peer" | "tag" | "bytes"} */ field) =>
+    operation[field] >= 0 ? operation[field] : post[field];
+  const [peer, tag, bytes] = [known("peer"), known("tag"), known("bytes")];
+  return { ...operation, variant: post.variant, peer, tag, bytes };
 }
 
 /** An MPI call with its further operations, which follow it. @param {Store} store @param {TraceEvent} event */
 async function operationsOf(store, event) {
   const operations = [event];
-  while (event.kind === Kind.MPI && operations.length < MAX_LINKS) {
+  while (event.kind === Kind.MPI && operations.length <= MAX_OPERATIONS) {
     const next = await store.event({ process: event.process, row: event.row + operations.length });
     if (next?.kind !== Kind.MPI_PART) break;
     operations.push(next);
@@ -42,8 +67,8 @@ async function linkTo(store, id, how) {
 }
 
 /** @param {Store} store @param {TraceEvent[]} operations */
-async function launchLinks(store, operations) {
-  const [{ process, row, kind }] = operations;
+async function originLinks(store, operations) {
+  const [{ process, kind }] = operations;
   /** @type {Link[]} */
   const links = [];
   for (const { link } of operations) {
@@ -51,15 +76,25 @@ async function launchLinks(store, operations) {
     if (link !== null)
       links.push(...(await linkTo(store, { process, row: link }, { relation, arrow: "in" })));
   }
+  return links;
+}
+
+/** @param {Store} store @param {TraceEvent[]} operations */
+async function launchLinks(store, operations) {
+  const [{ process, row, kind }] = operations;
+  /** @type {Link[]} */
+  const links = [];
   if (kind !== Kind.API && kind !== Kind.MPI) return links;
   const entries = store.entries.events[process];
   const own = bisect(entries.length, (i) => entries[i].high >= row);
   for await (const block of store.scan(entries.slice(own, own + LOOKAHEAD_BLOCKS))) {
     const distances = block.fields.link_distance;
-    for (let i = 0; i < distances.length && links.length < MAX_LINKS; i++) {
+    for (let i = 0; i < distances.length && links.length <= MAX_LINKS; i++) {
       const target = block.row[i] - distances[i] - row;
       if (distances[i] === 0 || target < 0 || target >= operations.length) continue;
       const event = eventAt(block, i);
+      // What only tells the analysis which stream was awaited is drawn nowhere.
+      if (!ROLE_OF_KIND[event.kind] && event.kind !== Kind.MPI_PART) continue;
       links.push({
         relation: isGpuWork(event.kind) ? "Launches" : "Completed by",
         event,
@@ -140,7 +175,7 @@ async function members(store, collective, lastProcess) {
   /** @type {Link[]} */
   const links = [];
   for (const entry of entries) {
-    if (links.length >= MAX_MEMBERS) break;
+    if (links.length > MAX_LINKS) break;
     const block = await store.links("collectives", entry);
     const at = block.collective.indexOf(collective);
     if (at < 0) continue;

@@ -1,45 +1,87 @@
 // Questions that are answered by going through blocks of exact events.
 
-import { KIND_SLOTS, Kind, ROLE_OF_KIND } from "../constants.js";
+import { KIND_SLOTS, Kind } from "../constants.js";
+import { decodeTimes } from "./decode.js";
+import { eventAt } from "./event.js";
 
+/** @import { Chosen } from "../choice/chosen.js" */
 /** @import { Store } from "./store.js" */
 
 /** The chart of durations reads at most this many events, spread evenly over the run. */
 const MAX_SAMPLED_EVENTS = 2_000_000;
-const PROGRESS_BLOCKS = 200;
 
 /** Calls and time by name, counting only the part of each event that lies in the interval.
- * @param {Store} store @param {Set<number>} processes @param {Span} interval @param {AbortSignal} signal
+ * @param {Store} store @param {Chosen} chosen @param {Span} interval @param {AbortSignal} signal
  * @param {(share: number) => void} onProgress */
-export async function summarise(store, processes, [from, to], signal, onProgress) {
-  const entries = [...processes].flatMap((process) =>
-    store.overlapping("events", process, [from, to]),
-  );
-  /** @type {Map<number, {name: number, kind: number, count: number, total_ns: number}>} */
-  const totals = new Map();
-  let done = 0;
-  for await (const { start, end, fields } of store.scan(entries)) {
-    if (signal.aborted) break;
-    if (++done % PROGRESS_BLOCKS === 0) onProgress(done / entries.length);
-    const { name, kind, count } = fields;
-    for (let i = 0; i < start.length && start[i] < to; i++) {
-      if ((end[i] <= from && start[i] < from) || !ROLE_OF_KIND[kind[i]]) continue;
-      const key = name[i] * KIND_SLOTS + kind[i];
-      let total = totals.get(key);
-      if (!total) {
-        total = { name: name[i], kind: kind[i], count: 0, total_ns: 0 };
-        totals.set(key, total);
-      }
-      total.count += count[i];
-      total.total_ns += Math.min(end[i], to) - Math.max(start[i], from);
+export async function summarise(store, chosen, [from, to], signal, onProgress) {
+  const entries = store.blocksOf(chosen.processes, [from, to]);
+  const longest = entries.reduce((most, { count }) => Math.max(most, count), 0);
+  const [start, end] = [new Float64Array(longest), new Float64Array(longest)];
+  // By name * KIND_SLOTS + kind: a count, and then a time.
+  const sums = new Float64Array(2 * store.nameCount * KIND_SLOTS);
+  /** @param {BlockEntry} entry @param {Columns} fields */
+  const add = (entry, { start_code, duration_ns, name, kind, count, track }) => {
+    decodeTimes(entry, start_code, duration_ns, start, end);
+    for (let i = 0; i < entry.count && start[i] < to; i++) {
+      if ((end[i] <= from && start[i] < from) || !chosen.has(track[i], kind[i])) continue;
+      const at = 2 * (name[i] * KIND_SLOTS + kind[i]);
+      sums[at] += count[i];
+      sums[at + 1] += Math.min(end[i], to) - Math.max(start[i], from);
     }
+  };
+  let done = 0;
+  for await (const batch of store.scanHeads(entries)) {
+    if (signal.aborted) break;
+    for (const { entry, fields } of batch) add(entry, fields);
+    done += batch.length;
+    onProgress(done / entries.length);
   }
-  return [...totals.values()].sort((a, b) => b.total_ns - a.total_ns);
+  const totals = [];
+  for (let key = 0; 2 * key < sums.length; key++) {
+    const [name, kind] = [Math.floor(key / KIND_SLOTS), key % KIND_SLOTS];
+    if (sums[2 * key])
+      totals.push({ name, kind, count: sums[2 * key], total_ns: sums[2 * key + 1] });
+  }
+  return totals.sort((a, b) => b.total_ns - a.total_ns);
 }
 
-/** A kernel's sorted durations in each process. @param {Store} store @param {number} name */
-export async function kernelDurations(store, name) {
-  const all = store.index.blocks.events;
+/** The event with the highest score, the first among equals; one below 0 rules an event out.
+ * @param {Store} store @param {BlockEntry[]} entries @param {(block: EventBlock, i: number) => number} score */
+export async function bestEvent(store, entries, score) {
+  let [best, highest] = [/** @type {TraceEvent | null} */ (null), -1];
+  for await (const block of store.scan(entries)) {
+    for (let i = 0; i < block.start.length; i++) {
+      const points = score(block, i);
+      if (points >= 0 && points > highest) [best, highest] = [eventAt(block, i), points];
+    }
+  }
+  return best;
+}
+
+/** Sampled time inside the interval, by process, call path and name.
+ * @param {Store} store @param {Chosen} chosen @param {Span} interval @param {AbortSignal} signal */
+export async function sampledTime(store, chosen, [from, to], signal) {
+  /** @type {Map<string, {process: number, path: number, name: number, ns: number}>} */
+  const totals = new Map();
+  const entries = store.blocksOf(chosen.processes, [from, to]);
+  for await (const { process, start, end, fields } of store.scan(entries)) {
+    if (signal.aborted) break;
+    const { kind, track, path, name } = fields;
+    for (let i = 0; i < start.length && start[i] < to; i++) {
+      if (kind[i] !== Kind.CODE || end[i] <= from || !chosen.has(track[i], kind[i])) continue;
+      const key = `${process} ${path[i]} ${name[i]}`;
+      const total = totals.get(key) ?? { process, path: path[i], name: name[i], ns: 0 };
+      total.ns += Math.min(end[i], to) - Math.max(start[i], from);
+      totals.set(key, total);
+    }
+  }
+  return [...totals.values()];
+}
+
+/** A kernel's sorted durations in each process.
+ * @param {Store} store @param {Chosen} chosen @param {number} name */
+export async function kernelDurations(store, chosen, name) {
+  const all = store.blocksOf(chosen.processes);
   const stride = Math.ceil(all.reduce((sum, entry) => sum + entry.count, 0) / MAX_SAMPLED_EVENTS);
   /** @type {Map<number, number[]>} */
   const durations = new Map();
@@ -47,7 +89,8 @@ export async function kernelDurations(store, name) {
   for await (const { process, start, end, fields } of store.scan(sample)) {
     const list = durations.get(process) ?? [];
     for (let i = 0; i < start.length; i++) {
-      if (fields.name[i] === name && fields.kind[i] === Kind.KERNEL) list.push(end[i] - start[i]);
+      if (fields.name[i] !== name || fields.kind[i] !== Kind.KERNEL) continue;
+      if (chosen.has(fields.track[i], Kind.KERNEL)) list.push(end[i] - start[i]);
     }
     if (list.length) durations.set(process, list);
   }

@@ -1,8 +1,9 @@
 // Finds the next event with a wanted name.
 
-import { LAST_INDEXED_NAME, ROLE_OF_KIND } from "../constants.js";
-import { eventAt } from "./decode.js";
+import { LAST_INDEXED_NAME } from "../constants.js";
+import { eventAt } from "./event.js";
 
+/** @import { Chosen } from "../choice/chosen.js" */
 /** @import { Store } from "./store.js" */
 /** @typedef {{start: number, process: number, row: number}} Place */
 
@@ -25,12 +26,13 @@ export function blocksWith(entries, sightings, names) {
 }
 
 /**
- * The first drawn event in the blocks that has one of the names and lies after (or before) a place.
+ * The first chosen event in the blocks that has one of the names and lies after (or before) a place.
  * @param {Store} store
- * @param {{entries: BlockEntry[], names: Uint8Array, direction: 1 | -1, byRank: boolean}} search
+ * @param {{entries: BlockEntry[], chosen: Chosen, names: Uint8Array, direction: 1 | -1, byRank: boolean}} search
  * @param {Place} place @param {AbortSignal} signal
  */
-export async function findEvent(store, { entries, names, direction, byRank }, place, signal) {
+export async function findEvent(store, search, place, signal) {
+  const { entries, chosen, names, direction, byRank } = search;
   /** Positive if `a` comes later in the search. @param {Place} a @param {Place} b */
   const compare = (a, b) => {
     const [time, process] = [a.start - b.start, a.process - b.process];
@@ -53,7 +55,7 @@ export async function findEvent(store, { entries, names, direction, byRank }, pl
     position++;
     const { start, row, process, fields } = block;
     for (let i = direction > 0 ? 0 : start.length - 1; i >= 0 && i < start.length; i += direction) {
-      if (!names[fields.name[i]] || !ROLE_OF_KIND[fields.kind[i]]) continue;
+      if (!names[fields.name[i]] || !chosen.has(fields.track[i], fields.kind[i])) continue;
       const here = { start: start[i], process, row: row[i] };
       if (compare(here, place) <= 0) continue;
       if (!best || compare(here, best) < 0) best = eventAt(block, i);

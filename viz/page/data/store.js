@@ -1,15 +1,19 @@
 // Blocks of events, messages, collectives and overview tiles, inflated when they are first needed.
 
-import { ROLE_OF_KIND } from "../constants.js";
+import { HEAD_COLUMNS, ROLE_OF_KIND } from "../constants.js";
 import { bisect } from "./bisect.js";
 import { Cache } from "./cache.js";
-import { decodeEvents, decodeTable, eventAt } from "./decode.js";
-import { unpackColumns } from "./unpack.js";
+import { decodeEvents, decodeTable } from "./decode.js";
+import { eventAt } from "./event.js";
+import { readElement, readText } from "./payload.js";
+import { inflateHeads, unpackColumns, unpackFrom } from "./unpack.js";
 
 /** @import { Trace } from "./trace.js" */
 
 /** About 350 MB, and well above what one view may need. */
 const CACHED_EVENTS = 3_000_000;
+/** Heads are inflated together, so many events at a time. */
+const BATCH_EVENTS = 250_000;
 const TILE_WEIGHT = 2_000;
 /** Blocks inflated at once; more would only delay the next frame. */
 const CONCURRENT_LOADS = 6;
@@ -19,16 +23,17 @@ export class Store {
   /** @type {Map<number, () => Promise<unknown>>} */
   #wanted = new Map();
   #inFlight = new Set();
+  /** Damaged blocks, which frames do without. */
+  #failed = new Set();
   #trace;
-  #read;
   /** Called when a block that a frame had to do without has arrived. */
   onArrival = () => {};
 
-  /** @param {Trace} trace @param {Index} index @param {(id: string) => Promise<ArrayBuffer>} read */
-  constructor(trace, index, read) {
+  /** @param {Trace} trace @param {Index} index */
+  constructor(trace, index) {
     this.#trace = trace;
-    this.#read = read;
     this.index = index;
+    this.nameCount = trace.manifest.names.length;
     /** @param {BlockEntry[]} entries */
     const byProcess = (entries) => {
       /** @type {BlockEntry[][]} */
@@ -55,6 +60,11 @@ export class Store {
   /** @param {TableName} table @param {number} process @param {Span} span */
   overlapping(table, process, [from, to]) {
     return this.entries[table][process].filter((e) => e.start_ns <= to && e.end_ns >= from);
+  }
+
+  /** The blocks of events. @param {Iterable<number>} processes @param {Span} span */
+  blocksOf(processes, span = this.#trace.span) {
+    return [...processes].flatMap((process) => this.overlapping("events", process, span));
   }
 
   /** The time from which the size limit left a process's events out. @param {number} process */
@@ -105,7 +115,7 @@ export class Store {
 
   /** @param {number} id */
   tileNow(id) {
-    const unpack = async () => unpackColumns(await this.#read(String(id)));
+    const unpack = async () => unpackColumns(await readElement(String(id)));
     return this.#now(id, () => this.#cache.load(id, TILE_WEIGHT, unpack));
   }
 
@@ -117,10 +127,32 @@ export class Store {
     }
   }
 
+  /** Yields, a batch at a time, only the columns that a sum needs; far quicker than `scan`.
+   * @param {BlockEntry[]} entries */
+  async *scanHeads(entries) {
+    const names = this.#trace.manifest.columns.events?.slice(0, HEAD_COLUMNS);
+    for (let first = 0, stop = 0; first < entries.length; first = stop) {
+      for (let events = 0; stop < entries.length && events < BATCH_EVENTS; stop++)
+        events += entries[stop].count;
+      const batch = entries.slice(first, stop);
+      const texts = await Promise.all(batch.map(({ id }) => readText(String(id))));
+      const buffer = await inflateHeads(
+        texts,
+        batch.map((entry) => entry.head_bytes),
+      );
+      let offset = 0;
+      yield batch.map((entry) => {
+        const { columns, end } = unpackFrom(buffer, offset, HEAD_COLUMNS);
+        offset = end;
+        return { entry, fields: decodeTable(names, columns) };
+      });
+    }
+  }
+
   /** @template T @param {number} id @param {() => Promise<T>} load */
   #now(id, load) {
     const known = /** @type {T | undefined} */ (this.#cache.peek(id));
-    if (known === undefined && !this.#inFlight.has(id)) {
+    if (known === undefined && !this.#inFlight.has(id) && !this.#failed.has(id)) {
       this.#wanted.set(id, load);
       this.#startLoads();
     }
@@ -132,7 +164,11 @@ export class Store {
       if (this.#inFlight.size >= CONCURRENT_LOADS) return;
       this.#wanted.delete(id);
       this.#inFlight.add(id);
-      load().then(() => {
+      const loading = load().catch((error) => {
+        this.#failed.add(id);
+        throw error;
+      });
+      loading.finally(() => {
         this.#inFlight.delete(id);
         this.#startLoads();
         if (!this.isLoading) this.onArrival();
@@ -142,7 +178,7 @@ export class Store {
 
   /** @param {TableName} table @param {BlockEntry} entry */
   async #columns(table, entry) {
-    const columns = unpackColumns(await this.#read(String(entry.id)));
+    const columns = unpackColumns(await readElement(String(entry.id)));
     return decodeTable(this.#trace.manifest.columns[table], columns);
   }
 

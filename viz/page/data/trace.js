@@ -35,6 +35,9 @@ export class Trace {
       if (!this.processOfRank.has(rank)) this.processOfRank.set(rank, process);
       if (shown) this.shown.push(process);
     });
+    this.isWindow = this.span[1] - this.span[0] < manifest.run.duration_ns;
+    /** Whether the page was made of only some ranks or some of the time. */
+    this.isPart = this.isWindow || this.shown.length < this.processes.length;
     this.roles = new Set(manifest.lanes.map((lane) => lane.role));
   }
 
@@ -62,15 +65,38 @@ export class Trace {
     return role === "child" ? `Rank ${rank} child ${pid ?? ""}`.trim() : `Rank ${rank}`;
   }
 
-  /** For each name, whether it contains the text; null if there is no text.
+  /** For each name, whether it or its short form contains the text; null if there is no text.
    * @param {string} text */
   namesMatching(text) {
-    const { names } = this.manifest;
+    const { names, labels } = this.manifest;
     if (!text) return null;
     // A quoted name is how a table row asks for exactly its own events.
     const exact = /^"(.*)"$/s.exec(text)?.[1];
-    if (exact !== undefined) return Uint8Array.from(names, (name) => Number(name === exact));
-    const wanted = text.toLowerCase();
-    return Uint8Array.from(names, (name) => Number(name.toLowerCase().includes(wanted)));
+    // Where the page shortens a name, it prints an ellipsis for what it left out.
+    const parts = text.trim().toLowerCase().split("…");
+    /** @param {string | null} name */
+    const matches = (name) =>
+      exact === undefined ? name !== null && hasInOrder(name.toLowerCase(), parts) : name === exact;
+    return Uint8Array.from(names, (name, at) => Number(matches(name) || matches(labels[at])));
   }
+
+  /** The page's processes that belong to a rank. @param {number} rank */
+  processesOf(rank) {
+    return this.shown.filter((process) => this.processes[process].rank === rank);
+  }
+
+  /** @param {Iterable<number>} processes */
+  ranksOf(processes) {
+    return [...new Set([...processes].map((process) => this.processes[process].rank))];
+  }
+}
+
+/** @param {string} text @param {string[]} parts */
+function hasInOrder(text, parts) {
+  let from = 0;
+  return parts.every((part) => {
+    const at = text.indexOf(part, from);
+    from = at + part.length;
+    return at >= 0;
+  });
 }

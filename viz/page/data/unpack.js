@@ -1,11 +1,40 @@
 // The inverse of viz/payload/packing.py.
 
-/** @param {string} base64 @returns {Promise<ArrayBuffer>} */
-export function inflate(base64) {
+const ZLIB_HEADER_BYTES = 2;
+const EMPTY_LAST_BLOCK = [3, 0];
+
+/** @param {string} base64 @returns {Uint8Array<ArrayBuffer>} */
+function decoded(base64) {
+  // Several times as fast, but only in browsers from 2025 on.
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  const inflater = new DecompressionStream("deflate");
+  return bytes;
+}
+
+/** @param {string} base64 */
+export function inflate(base64) {
+  return inflateBytes(decoded(base64), "deflate");
+}
+
+/** The heads of many blocks, end to end: starting a stream costs more than inflating a small block.
+ * @param {string[]} texts @param {number[]} sizes of the heads, deflated */
+export function inflateHeads(texts, sizes) {
+  const joined = new Uint8Array(sizes.reduce((sum, size) => sum + size, EMPTY_LAST_BLOCK.length));
+  let at = 0;
+  sizes.forEach((size, block) => {
+    const head = decoded(texts[block].slice(0, 4 * Math.ceil(size / 3)));
+    joined.set(head.subarray(ZLIB_HEADER_BYTES, size), at);
+    at += size - ZLIB_HEADER_BYTES;
+  });
+  joined.set(EMPTY_LAST_BLOCK, at);
+  return inflateBytes(joined.subarray(0, at + EMPTY_LAST_BLOCK.length), "deflate-raw");
+}
+
+/** @param {Uint8Array<ArrayBuffer>} bytes @param {CompressionFormat} format */
+function inflateBytes(bytes, format) {
+  const inflater = new DecompressionStream(format);
   const writer = inflater.writable.getWriter();
   // A damaged block also fails on the reading side, which is where it is reported.
   Promise.allSettled([writer.write(bytes), writer.close()]);
@@ -16,10 +45,17 @@ const [HEADER_BYTES, COLUMN_BYTES] = [5, 9];
 
 /** @param {ArrayBuffer} buffer @returns {Numbers[]} */
 export function unpackColumns(buffer) {
-  const header = new DataView(buffer);
+  return unpackFrom(buffer, 0, Infinity).columns;
+}
+
+/** The first columns of the block at an offset, and where they end.
+ * @param {ArrayBuffer} buffer @param {number} offset @param {number} most */
+export function unpackFrom(buffer, offset, most) {
+  const header = new DataView(buffer, offset);
   const [length, count] = [header.getUint32(0, true), header.getUint8(4)];
   const columns = [];
-  for (let column = 0, at = HEADER_BYTES + count * COLUMN_BYTES; column < count; column++) {
+  let at = offset + HEADER_BYTES + count * COLUMN_BYTES;
+  for (let column = 0; column < Math.min(count, most); column++) {
     const low = header.getFloat64(HEADER_BYTES + column * COLUMN_BYTES, true);
     const width = header.getUint8(HEADER_BYTES + column * COLUMN_BYTES + 8);
     const planes = new Uint8Array(buffer, at, length * width);
@@ -27,7 +63,7 @@ export function unpackColumns(buffer) {
     columns.push(fits ? narrow(planes, length, low) : wide(planes, length, low));
     at += planes.length;
   }
-  return columns;
+  return { columns, end: at };
 }
 
 /** @param {Uint8Array} planes @param {number} length @param {number} low */

@@ -17,9 +17,16 @@ import { OVERLAP_HEIGHT, ROW_PADDING } from "./rows.js";
 const MIN_BAR_WIDTH = 3;
 const MIN_LABEL_WIDTH = 30;
 const MIN_LABEL_PITCH = 13;
+/** Correcting a clock's drift may part two samples that touched. */
+const SEAM_NS = 1000;
 const SOLID = 0.99;
 /** The tint over the idle part of a pixel that holds any event, so that rare ones can be found. */
 const TRACE_STRENGTH = 0.22;
+
+/** @param {EventBlock} block @param {number} sample @param {number | undefined} next */
+function continues({ start, end, fields: { name } }, sample, next) {
+  return next !== undefined && name[next] === name[sample] && start[next] - end[sample] < SEAM_NS;
+}
 
 export class Bars {
   /** @type {Label[]} In CSS pixels. */
@@ -70,7 +77,11 @@ export class Bars {
         const depth = depths[i];
         if (depth >= row.depths || end[i] < view[0]) continue;
         const left = (start[i] - view[0]) * scale;
-        const right = Math.max((end[i] - view[0]) * scale, left + 1e-4);
+        // Samples of one function that follow one another make one bar, which has room for a name.
+        let last = i;
+        while (lane.role === Role.CODE && continues(block, last, positions[n + 1]))
+          last = positions[++n];
+        const right = Math.max((end[last] - view[0]) * scale, left + 1e-4);
         const content = name[i] * KIND_SLOTS + kind[i];
         if (right - left < minWidth) narrow[depth].add(left, right, 1, content);
         else wide.push({ left, right, depth, content });

@@ -18,7 +18,7 @@ import { ticks } from "./viewport.js";
  * @property {import("./palette.js").Palette} palette
  * @property {number} scroll
  * @property {import("./arrows.js").Message[]} messages
- * @property {{event: TraceEvent, links: Link[]} | null} selection
+ * @property {Selected | null} selection
  * @property {Span | null} interval
  * @property {Columns[]} waits
  * @property {Columns[]} path
@@ -27,6 +27,7 @@ import { ticks } from "./viewport.js";
 /** @typedef {(context: CanvasRenderingContext2D, scene: Scene) => void} Overlay */
 
 const TICK_SPACING = 96;
+const LABEL_HEIGHT = 16;
 /** Of an average character at 11 px; measuring every label would cost more than drawing it. */
 const CHARACTER_WIDTH = 6.1;
 
@@ -89,10 +90,20 @@ export function paint(raster, scene) {
     context.fillText(shortened(trace.label(name), room / CHARACTER_WIDTH), left + 4, y, room);
   }
   drawAxis(context, scene, axis);
-  for (const placed of frame.rows) {
-    const top = placed.pinned ? AXIS_HEIGHT : frame.scrollTop;
-    if (placed.y + 4 >= top) drawLabel(context, scene, placed);
-  }
+  const labelled = frame.rows.filter(
+    ({ row, y, pinned }) => pinned || y + row.height - LABEL_HEIGHT >= frame.scrollTop,
+  );
+  labelled.forEach(({ row, y, pinned }, at) => {
+    const { family: title, title: note, leads } = row;
+    const top = pinned ? y : Math.max(y, frame.scrollTop);
+    // The top lane takes over the name of a rank whose own row has scrolled away.
+    const names = !at && title && !leads && { title, note, leads: true };
+    drawLabel(context, scene, {
+      row: { ...row, ...names, height: y + row.height - top },
+      y: top,
+      pinned,
+    });
+  });
   context.save();
   context.beginPath();
   context.rect(GUTTER, AXIS_HEIGHT, frame.plotWidth, frame.height);
@@ -114,7 +125,11 @@ function shortened(text, characters) {
 /** @param {CanvasRenderingContext2D} context @param {string} text @param {number} room */
 function fitted(context, text, room) {
   const { width } = context.measureText(text);
-  return width <= room ? text : shortened(text, Math.floor((text.length * room) / width) - 1);
+  if (width <= room) return text;
+  // A device's number matters more than the end of its host's name.
+  const [, head, tail = ""] = /^(.*?)( GPU \d+| CPU device)?$/s.exec(text) ?? [];
+  const characters = Math.floor((text.length * room) / width) - 1;
+  return shortened(head, characters - tail.length - Number(tail !== "")) + tail;
 }
 
 /** Deep in a long run, ticks count from a round time that is written once, at the left.

@@ -25,6 +25,8 @@ const KIND_HUES = {
   [Kind.STALL]: 5,
   [Kind.STARTUP]: 6,
   [Kind.BACKPRESSURE]: 3,
+  [Kind.CODE]: 20,
+  [Kind.OFF_CPU]: 13,
 };
 /** Where colour tells the rank, its strength tells the kind; kernels stand out most. */
 const KIND_STRENGTHS = {
@@ -114,6 +116,11 @@ export class Palette {
     return hue(this.#trace.processes[process].rank);
   }
 
+  /** @param {string} reason */
+  offCpu(reason) {
+    return reason === "blocked" ? mixed(this.surface, packed(this.theme.muted), 0.35) : hue(5);
+  }
+
   /** @param {number} process @param {number} content name * KIND_SLOTS + kind */
   of(process, content) {
     const kind = content % KIND_SLOTS;
@@ -122,6 +129,8 @@ export class Palette {
       return mixed(this.surface, packed(this.theme.muted), 0.2);
     if (this.#mode === "kind") return kindHue(kind);
     if (this.#mode === "name") return hue(name);
+    if (kind === Kind.CODE) return mixed(this.surface, hue(name), 0.5);
+    if (kind === Kind.OFF_CPU) return this.offCpu(this.#trace.manifest.names[name]);
     return mixed(
       this.surface,
       this.ofProcess(process),

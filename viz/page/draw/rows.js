@@ -1,9 +1,10 @@
 // Arranges lanes into the rows of the timeline.
 
-import { Role } from "../constants.js";
+import { isObserved, Role } from "../constants.js";
 import { bisect } from "../data/bisect.js";
 import { counted } from "../format.js";
 
+/** @import { Chosen } from "../choice/chosen.js" */
 /** @import { Trace } from "../data/trace.js" */
 
 /** Above this many processes, ranks and GPUs start folded and the heat map is shown. */
@@ -29,9 +30,10 @@ export class Rows {
   /** @type {{toggled: string[], gpus: Row[][], ranks: Row[][]}} Each a leader and its rows. */
   #families;
 
-  /** @param {Trace} trace @param {Pick<State, "group" | "filter" | "toggled" | "pinned" | "path">} state
+  /** @param {Trace} trace @param {Chosen} chosen
+   * @param {Pick<State, "group" | "toggled" | "pinned" | "path">} state
    * @param {Rows} [earlier] is used up; making the rows of thousands of ranks anew would delay typing */
-  constructor(trace, { group, filter, toggled, pinned, path }, earlier) {
+  constructor(trace, chosen, { group, toggled, pinned, path }, earlier) {
     this.#trace = trace;
     this.#toggled = new Set(toggled);
     this.#families =
@@ -54,13 +56,17 @@ export class Rows {
       this.pinned.unshift({ ...blankRow("path", "Critical path"), type: "path", note, height: 34 });
     }
 
-    const passes = laneFilter(filter, trace);
+    /** @param {Row} row */
+    const passes = ({ lanes, counter, process = 0, title }) =>
+      lanes.length
+        ? lanes.every((lane) => chosen.hasLane(lane))
+        : chosen.passes(counter?.process ?? process, counter?.track, () => title);
     /** @param {Row[]} family @returns {Row[]} */
     const visible = ([leader, ...rest]) => {
-      if (!passes) return leader.open ? [leader, ...rest] : [leader];
+      if (chosen.isAll) return leader.open ? [leader, ...rest] : [leader];
       // A row that is found shows itself even if its leader is folded or is not found.
-      const found = rest.filter((row) => passes(row, leader));
-      if (passes(leader, leader)) return leader.open ? [leader, ...found] : [leader];
+      const found = rest.filter(passes);
+      if (passes(leader)) return leader.open ? [leader, ...found] : [leader];
       return found.map((row) => standAlone(row, leader));
     };
     const counters = trace.manifest.counters.map((series) => [this.#counter(series)]);
@@ -161,6 +167,7 @@ export class Rows {
     const own = lanes.map((lane) => ({
       ...this.#lane(lane, 16),
       title: trace.processTitle(lane.process),
+      family: title,
     }));
     return [shared, ...own];
   }
@@ -173,14 +180,23 @@ export class Rows {
     /** @param {Lane} lane */
     const number = ({ source }) =>
       trace.manifest.tracks[source].stream ?? trace.manifest.tracks[source].thread ?? 0;
-    const lanes = trace.lanesOfProcess[process]
+    const sorted = trace.lanesOfProcess[process]
       .filter((lane) => lane.role !== Role.GPU)
       .sort((a, b) => a.role - b.role || number(a) - number(b));
+    const lanes = sorted.filter((lane) => !isObserved(lane.role));
+    for (const lane of sorted.filter(({ role }) => isObserved(role))) {
+      const above = lanes.findLastIndex(
+        ({ source, role }) => source === lane.source && role !== Role.STALL,
+      );
+      lanes.splice(above < 0 ? lanes.length : above + 1, 0, lane);
+    }
+    const title = trace.processTitle(process);
     const rows = lanes.map((lane) => ({
       ...this.#lane(lane, pitchOf(lane, trace)),
-      ...laneTitle(lane, lanes, trace),
+      title: laneTitle(lane, trace),
+      note: laneNote(lane, lanes, trace),
+      family: title,
     }));
-    const title = trace.processTitle(process);
     const open = this.#isOpen(key, trace.shown.length <= MANY_PROCESSES);
     const [first, ...rest] = rows;
     if (!first) return [{ ...blankRow(key, title), note: "no events", process }];
@@ -236,6 +252,7 @@ export function laneKey(lane) {
 function pitchOf({ role }, trace) {
   // Where there is room to spare, arrows are easier to follow between taller lanes.
   if (role === Role.MPI && trace.manifest.lanes.length <= FEW_LANES) return 28;
+  if (role === Role.OFF_CPU) return 13;
   return role === Role.RANGE || role === Role.API ? 15 : 17;
 }
 
@@ -260,54 +277,28 @@ function standAlone(row, leader) {
   return row === leader ? row : { ...row, title: leader.title, note: row.title, leads: true };
 }
 
-/** @param {EventLane} lane @param {EventLane[]} siblings @param {Trace} trace */
-function laneTitle(lane, siblings, trace) {
+const TITLES = {
+  [Role.MPI]: "MPI",
+  [Role.API]: "Device calls",
+  [Role.RANGE]: "Ranges",
+  [Role.STALL]: "Tracing stalls",
+  [Role.CODE]: "Code",
+  [Role.OFF_CPU]: "Off CPU",
+};
+
+/** @param {EventLane} lane of a rank @param {Trace} trace */
+export function laneTitle({ role, source }, trace) {
+  return TITLES[role] ?? `Stream ${trace.manifest.tracks[source].stream ?? ""}`.trim();
+}
+
+/** What tells a lane from others of its kind.
+ * @param {EventLane} lane @param {EventLane[]} siblings @param {Trace} trace */
+function laneNote(lane, siblings, trace) {
   const { tracks, gpus } = trace.manifest;
   const { thread, gpu, stream } = tracks[lane.source];
   const alike = siblings.filter((other) => other.role === lane.role);
-  if (lane.role === Role.STREAM) {
-    const manyGpus = alike.some((other) => tracks[other.source].gpu !== gpu);
-    return {
-      title: `Stream ${stream ?? ""}`.trim(),
-      note: manyGpus && gpu !== null ? gpus[gpu] : "",
-    };
-  }
-  const titles = {
-    [Role.MPI]: "MPI",
-    [Role.API]: "Device calls",
-    [Role.RANGE]: "Ranges",
-    [Role.STALL]: "Tracing stalls",
-  };
+  if (lane.role === Role.STREAM)
+    return gpu !== null && alike.some((other) => tracks[other.source].gpu !== gpu) ? gpus[gpu] : "";
   const where = gpu === null ? `thread ${thread ?? "?"}` : `stream ${stream ?? "?"}`;
-  return { title: titles[lane.role], note: alike.length > 1 || gpu !== null ? where : "" };
-}
-
-/** Numbers such as "0-3,7" choose ranks; any other word must occur in the row's labels or host.
- * @param {string} filter @param {Trace} trace */
-function laneFilter(filter, trace) {
-  const words = filter
-    .toLowerCase()
-    .replace(/\s*,\s*/g, ",")
-    .match(/(?:gpu|stream|thread) \d+|\S+/g);
-  if (!words) return null;
-  /** @type {((row: Row, leader: Row) => boolean)[]} */
-  const tests = words.map((word) => {
-    if (/^\d[\d,-]*$/.test(word)) {
-      const runs = word
-        .split(",")
-        .filter(Boolean)
-        .map((run) => run.split("-").filter(Boolean).map(Number));
-      return ({ process, lanes }) =>
-        (process === undefined ? lanes.map((lane) => lane.process) : [process]).some((each) => {
-          const { rank } = trace.processes[each];
-          return runs.some(([first, last = first]) => rank >= first && rank <= last);
-        });
-    }
-    return (row, leader) => {
-      const host = row.process === undefined ? "" : trace.processes[row.process].host;
-      return `${leader.title} ${row.title} ${row.note} ${host ?? ""}`.toLowerCase().includes(word);
-    };
-  });
-  return /** @param {Row} row @param {Row} leader */ (row, leader) =>
-    tests.every((test) => test(row, leader));
+  return alike.length > 1 || gpu !== null ? where : "";
 }

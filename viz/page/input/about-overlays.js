@@ -11,7 +11,6 @@ const CAUSES = {
   [Wait.LATE_SENDER]: "to send",
   [Wait.LATE_RECEIVER]: "to receive",
   [Wait.COLLECTIVE]: "to enter",
-  [Wait.GPU]: "'s GPU work",
 };
 
 /** @param {TimelineView} timeline @param {Row} row @param {number} time @returns {[string, string][]} */
@@ -40,7 +39,10 @@ export function aboutOverlays({ trace, overlays }, { type, lanes, counter }, tim
       );
       if (!isHere || block.cause_track[i] < 0) continue;
       const cause = trace.processTitle(tracks[block.cause_track[i]].process).toLowerCase();
-      const what = `${cause} ${CAUSES[block.kind[i]]}`.replace(" 's", "'s");
+      const what =
+        block.kind[i] === Wait.GPU
+          ? `${cause}'s ${trace.manifest.device_word} work`
+          : `${cause} ${CAUSES[block.kind[i]]}`;
       return [["Waits", `${exact(block.length[i])} for ${what}`]];
     }
   }

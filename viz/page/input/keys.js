@@ -99,16 +99,25 @@ export function bindKeys(timeline, pointer) {
   const actions = new Map(bindings.flatMap(([, , keys]) => Object.entries(keys)));
   addEventListener("keydown", (event) => {
     const { key, target } = event;
-    const isTyping = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
+    const isTyping =
+      target instanceof HTMLInputElement ||
+      (target instanceof HTMLSelectElement && key.startsWith("Arrow"));
     if (isTyping || dialog.open || event.ctrlKey || event.metaKey || event.altKey) return;
     // In the side panel, these keys scroll the panel.
-    if (/^(Arrow|Page)/.test(key) && target !== document.body && target !== timeline.canvas) return;
+    if (
+      /^(Arrow|Page)/.test(key) &&
+      target instanceof Element &&
+      target.closest("aside, #splitter")
+    )
+      return;
     const action = actions.get(key) ?? actions.get(key.toLowerCase());
     if (!action) return;
     event.preventDefault();
     action();
   });
 
+  for (const select of byId("timeline").querySelectorAll("select"))
+    select.addEventListener("change", () => timeline.canvas.focus());
   byId("help").onclick = () => dialog.showModal();
   dialog
     .querySelector("dl")

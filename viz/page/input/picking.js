@@ -2,7 +2,8 @@
 
 import { KIND_SLOTS, Role } from "../constants.js";
 import { Coverage } from "../data/coverage.js";
-import { candidates, eventAt } from "../data/decode.js";
+import { candidates } from "../data/decode.js";
+import { eventAt } from "../data/event.js";
 import { depthField } from "../draw/frame.js";
 import { ROW_PADDING } from "../draw/rows.js";
 

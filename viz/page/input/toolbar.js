@@ -1,13 +1,12 @@
 // The controls above the timeline, and the legend below it.
 
-import { KIND_TITLES, ROLE_OF_KIND, Role } from "../constants.js";
+import { Role } from "../constants.js";
 import { byId, make, swatch } from "../dom.js";
-import { css, hue, kindHue } from "../draw/palette.js";
+import { legend, picture } from "../draw/legend.js";
 import { duration } from "../format.js";
 
 /** @import { TimelineView } from "../timeline.js" */
 
-const MAX_LEGEND_RANKS = 16;
 const ZOOM_HINT = "Zoom with W and S, or Ctrl+wheel";
 
 /** @param {TimelineView} timeline */
@@ -39,10 +38,14 @@ export function bindToolbar(timeline) {
   byId("theme").onclick = () =>
     settings.set({ theme: settings.state.theme === "dark" ? "light" : "dark" });
   byId("picture").onclick = () => {
-    make("a", { href: timeline.canvas.toDataURL("image/png"), download: "timeline.png" }).click();
+    make("a", { href: picture(timeline).toDataURL("image/png"), download: "timeline.png" }).click();
   };
-  settings.watch(["colour", "theme", "waits", "path"], () =>
-    byId("legend").replaceChildren(...legend(timeline)),
+  settings.watch(["colour", "theme", "waits", "path", "filter"], () =>
+    byId("legend").replaceChildren(
+      ...legend(timeline).map(([colour, text]) =>
+        make("span", {}, ...(colour ? [swatch(colour)] : []), text),
+      ),
+    ),
   );
   timeline.addEventListener("drawn", () => {
     byId("status").textContent = status(timeline);
@@ -65,30 +68,4 @@ function status({ searchStatus, frame, rows, trace, store, hidesArrows }) {
   if (store.isLoading || frame.isDraft) return "Loading events…";
   if (frame.exact.size < frame.processes.size) return "Zoom in for single events";
   return hidesArrows ? "Zoom in to see every message" : ZOOM_HINT;
-}
-
-/** @param {TimelineView} timeline */
-function legend({ trace, settings, palette }) {
-  /** @param {string} colour @param {string} text */
-  const item = (colour, text) => make("span", {}, swatch(colour), text);
-  const items = trace.overlapOfGpu.size ? [item(palette.theme.alert, "Ranks overlap")] : [];
-  if (settings.state.waits === "on") items.push(item(palette.theme.alert, "Waiting"));
-  if (settings.state.path === "on") items.push(item(palette.theme.text, "Critical path"));
-  if (settings.state.colour === "kind") {
-    const kinds = Object.keys(KIND_TITLES)
-      .map(Number)
-      .filter((kind) => trace.roles.has(ROLE_OF_KIND[kind]));
-    return [...items, ...kinds.map((kind) => item(css(kindHue(kind)), KIND_TITLES[kind]))];
-  }
-  if (settings.state.colour === "name")
-    return [...items, "Each name has its colour; colours repeat."];
-  const ranks = [...new Set(trace.shown.map((process) => trace.processes[process].rank))];
-  if (ranks.length > MAX_LEGEND_RANKS)
-    return [...items, "Each rank has the colour beside its label; colours repeat."];
-  const note = trace.roles.has(Role.GPU) ? [make("span", {}, "Copies are fainter")] : [];
-  return [
-    ...items,
-    ...ranks.map((rank, at) => item(css(hue(rank)), at ? String(rank) : `Rank ${rank}`)),
-    ...note,
-  ];
 }

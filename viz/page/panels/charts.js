@@ -26,8 +26,9 @@ async function evaluatePlotly() {
 }
 
 /** A place for a figure, which is made when it first comes into sight and follows the panel's width.
- * @param {() => Figure | null | Promise<Figure | null>} makeFigure */
-export function chart(makeFigure) {
+ * @param {() => Figure | null | Promise<Figure | null>} makeFigure
+ * @param {(view: string, row: SummaryRow) => void} onPick called for a click on a point */
+export function chart(makeFigure, onPick) {
   const plot = make("div", { className: "chart" }, hint("Drawing…"));
   /** @type {Promise<Figure | null> | undefined} */
   let made;
@@ -44,6 +45,11 @@ export function chart(makeFigure) {
       displayModeBar: false,
       showTips: false,
     });
+    const { rowAt } = figure;
+    const drawn = /** @type {Plot} */ (plot);
+    // The plot may have been replaced meanwhile, and then has no events.
+    drawn.removeAllListeners?.("plotly_click");
+    if (rowAt) drawn.on?.("plotly_click", ({ points }) => onPick(...rowAt(points[0])));
   });
   observer.observe(plot);
   return plot;

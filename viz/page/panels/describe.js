@@ -35,9 +35,11 @@ export function describe(trace, appendix, event) {
   const { gpu, stream, thread } = trace.manifest.tracks[event.track];
   const length = event.end - event.start;
   const isMpi = kind === Kind.MPI || kind === Kind.MPI_PART;
+  // The fields of a call with several operations are those of its first.
+  const isSingle = event.operations === 1;
   const isCopy = kind === Kind.COPY;
   const shape = kind === Kind.KERNEL ? appendix?.shapes[detail] : undefined;
-  const members = isMpi ? appendix?.communicator_sizes[detail] : undefined;
+  const members = isMpi && isSingle ? appendix?.communicator_sizes[detail] : undefined;
   const flags = Object.entries(FLAG_TEXTS).filter(([flag]) => event.flags & Flag[flag]);
   const isSplit = (shape?.static_shared_bytes ?? shape?.dynamic_shared_bytes ?? null) !== null;
   return [
@@ -53,9 +55,10 @@ export function describe(trace, appendix, event) {
         variant !== Direction.UNKNOWN &&
         Object.keys(Direction).find((name) => Direction[name] === variant),
     ],
-    [PEER_TITLES[variant] ?? "Peer", isMpi && peer >= 0 && `Rank ${peer}`],
-    ["Tag", isMpi && variant !== Operation.NONE && tag >= 0 && String(tag)],
-    ["Size", sizeText(event.bytes)],
+    ["Operations", isSingle ? kind === Kind.MPI_PART && "one of several" : count(event.operations)],
+    [PEER_TITLES[variant] ?? "Peer", isMpi && isSingle && peer >= 0 && `Rank ${peer}`],
+    ["Tag", isMpi && isSingle && variant !== Operation.NONE && tag >= 0 && String(tag)],
+    ["Size", isSingle && sizeText(event.bytes)],
     [
       "Bandwidth",
       isCopy && event.bytes > 0 && length > 0 && `${bytes((event.bytes / length) * 1e9)}/s`,

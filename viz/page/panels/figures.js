@@ -44,8 +44,9 @@ function rankAxis(ranks) {
 }
 
 /** The longest rows of a view, divided by rank where that is known.
- * @param {SummaryRow[]} all @param {Appendix["kernel_by_rank"]} byRank @returns {Figure | null} */
-export function timeByName(all, byRank) {
+ * @param {string} view @param {SummaryRow[]} all @param {Appendix["kernel_by_rank"]} byRank
+ * @returns {Figure | null} */
+export function timeByName(view, all, byRank) {
   const rows = all.toSorted((a, b) => b.total_ns - a.total_ns).slice(0, TOP_NAMES);
   if (!rows.length) return null;
   const [size, unit] = timeUnit(rows[0].total_ns);
@@ -63,21 +64,17 @@ export function timeByName(all, byRank) {
     hovertext: totals.map((ns, at) => `${label(names[at], 48)}<br>${who}: ${duration(ns)}`),
     marker: { color: css(colour) },
   });
-  /** @param {number} rank */
-  const totalsOf = (rank) =>
-    rows.map(
-      ({ name }) => byRank.find((each) => each.rank === rank && each.name === name)?.total_ns ?? 0,
+  /** @param {typeof byRank} parts */
+  const totalsOf = (parts) =>
+    rows.map(({ name }) =>
+      parts.reduce((sum, it) => sum + (it.name === name ? it.total_ns : 0), 0),
     );
-  const data =
-    ranks.length && ranks.length <= MAX_BARS
-      ? ranks.map((rank) => series(`Rank ${rank}`, hue(rank), totalsOf(rank)))
-      : [
-          series(
-            "All ranks",
-            hue(0),
-            rows.map((row) => row.total_ns),
-          ),
-        ];
+  const isDivided = ranks.length > 0 && ranks.length <= MAX_BARS;
+  const data = isDivided
+    ? ranks.map((rank) =>
+        series(`Rank ${rank}`, hue(rank), totalsOf(byRank.filter((it) => it.rank === rank))),
+      )
+    : [series("Total", hue(0), ranks.length ? totalsOf(byRank) : rows.map((row) => row.total_ns))];
   const yaxis = {
     tickvals: y,
     ticktext: names.map((name) => `${label(name, LABEL_CHARACTERS)} `),
@@ -89,6 +86,10 @@ export function timeByName(all, byRank) {
     data,
     layout: { barmode: "stack", xaxis: { ticksuffix: ` ${unit}`, nticks: 5, tickangle: 0 }, yaxis },
     height: Math.max(34 + 18 * rows.length, 100),
+    rowAt: ({ curveNumber, pointNumber }) => [
+      view,
+      { ...rows[pointNumber], ...(isDivided && { rank: ranks[curveNumber] }) },
+    ],
   };
 }
 
@@ -125,14 +126,18 @@ export function timeByRank(rows) {
     xaxis: rankAxis(rows.length),
     yaxis: { ticksuffix: ` ${unit}`, rangemode: "tozero" },
   };
-  return { data, layout, height: 190 };
+  return { data, layout, height: 190, rowAt: ({ pointNumber }) => ["rank", rows[pointNumber]] };
 }
 
 /** @param {Appendix["traffic"]} traffic @param {Process[]} processes @param {string[]} scale
- * @returns {Figure | null} */
-export function communicationMatrix(traffic, processes, [low, high]) {
+ * @param {Set<number>} senders processes @returns {Figure | null} */
+export function communicationMatrix(traffic, processes, [low, high], senders) {
   if (!traffic) return null;
-  const { counts, bytes: sizes, processes_per_cell: step } = traffic;
+  const step = traffic.processes_per_cell;
+  const cells = new Set([...senders].map((process) => Math.floor(process / step)));
+  const [counts, sizes] = [traffic.counts, traffic.bytes].map((table) =>
+    table.map((row, from) => (cells.has(from) ? row : row.map(() => 0))),
+  );
   const ranks = counts.map((_, cell) => processes[cell * step].rank);
   /** @param {number} cell */
   const who = (cell) =>
@@ -165,18 +170,29 @@ export function communicationMatrix(traffic, processes, [low, high]) {
     xaxis: { ...axis, ticks: "", title: axisTitle("Receiver") },
     yaxis: { ...axis, ticks: "", title: axisTitle("Sender"), autorange: "reversed" },
   };
-  return { data: [matrix], layout, height: 300 };
+  return {
+    data: [matrix],
+    layout,
+    height: 300,
+    rowAt: ({ x, y }) => ["pair", { sender: Number(y), receiver: Number(x) }],
+  };
 }
 
-/** @param {{rank: number, sorted: Float64Array}[]} ranks @returns {Figure | null} */
-export function durationsByRank(ranks) {
+/** Between two values, it lies in proportion. @param {Float64Array} sorted @param {number} share */
+export function quantileOf(sorted, share) {
+  const place = share * (sorted.length - 1);
+  const [below, above] = [sorted[Math.floor(place)], sorted[Math.ceil(place)]];
+  return below + (above - below) * (place % 1);
+}
+
+/** @param {SummaryRow} kernel @param {{rank: number, sorted: Float64Array}[]} ranks @returns {Figure | null} */
+export function durationsByRank(kernel, ranks) {
   if (!ranks.length) return null;
   const [size, unit] = timeUnit(largest(ranks.map(({ sorted }) => sorted[sorted.length - 1])));
   /** @param {typeof ranks} group @param {number} colour */
   const boxes = (group, colour) => {
     /** @param {number} share */
-    const quantile = (share) =>
-      group.map(({ sorted }) => sorted[Math.round(share * (sorted.length - 1))] / size);
+    const quantile = (share) => group.map(({ sorted }) => quantileOf(sorted, share) / size);
     return {
       type: "box",
       name: "",
@@ -200,33 +216,80 @@ export function durationsByRank(ranks) {
       yaxis: { ticksuffix: ` ${unit}`, rangemode: "tozero" },
     },
     height: 220,
+    rowAt: ({ x }) => ["kernel", { ...kernel, rank: Number(x) }],
   };
 }
 
-/** @param {Appendix["copy_sizes"]} points @returns {Figure | null} */
-export function copyBandwidth(points) {
+/** @typedef {{series: string, count: number, mean_bytes: number, bytes_per_s: number, sizes?: number[]}} Transfers */
+
+/** @param {Transfers[]} points @param {(point: Transfers) => [string, SummaryRow]} rowOf
+ * @returns {Figure | null} */
+export function bandwidthBySize(points, rowOf) {
   if (!points.length) return null;
   const symbols = ["circle", "square", "diamond", "triangle-up", "cross"];
-  const data = [...new Set(points.map(({ series }) => series))].map((name, at) => {
-    const own = points.filter(({ series }) => series === name);
-    return {
-      ...OWN_TEXT,
-      type: "scatter",
-      mode: "markers",
-      name,
-      x: own.map((point) => point.mean_bytes),
-      y: own.map((point) => point.bytes_per_s),
-      hovertext: own.map(
-        (p) => `${name}: ${p.count} × ${bytes(p.mean_bytes)}<br>${bytes(p.bytes_per_s)}/s`,
-      ),
-      marker: { color: css(hue(at)), size: 8, opacity: 0.85, symbol: symbols[at % symbols.length] },
-    };
-  });
+  const groups = [...new Set(points.map(({ series }) => series))].map((name) =>
+    points.filter(({ series }) => series === name),
+  );
+  const data = groups.map((own, at) => ({
+    ...OWN_TEXT,
+    type: "scatter",
+    mode: "markers",
+    name: label(own[0].series, LABEL_CHARACTERS),
+    x: own.map((point) => point.mean_bytes),
+    y: own.map((point) => point.bytes_per_s),
+    hovertext: own.map(
+      (p) => `${plain(p.series)}: ${p.count} × ${bytes(p.mean_bytes)}<br>${bytes(p.bytes_per_s)}/s`,
+    ),
+    marker: { color: css(hue(at)), size: 8, opacity: 0.85, symbol: symbols[at % symbols.length] },
+  }));
   const axis = { type: "log", exponentformat: "SI", dtick: 1, minexponent: 2 };
   const layout = {
     showlegend: true,
     xaxis: { ...axis, ticksuffix: "B", title: axisTitle("Size") },
     yaxis: { ...axis, ticksuffix: "B/s" },
   };
-  return { data, layout, height: 250 };
+  return {
+    data,
+    layout,
+    height: 250,
+    rowAt: ({ curveNumber, pointNumber }) => rowOf(groups[curveNumber][pointNumber]),
+  };
+}
+
+/** @param {SummaryRow[]} rows of the step view, each for one step or several @returns {Figure | null} */
+export function stepTimes(rows) {
+  if (!rows.length) return null;
+  const lengths = rows.map((row) => row.total_ns / row.count);
+  const [size, unit] = timeUnit(largest(lengths));
+  /** @type {Record<string, number>} */
+  const hues = { steady: 0, "warm-up": 6, outlier: 5 };
+  const bars = {
+    ...OWN_TEXT,
+    type: "bar",
+    x: rows.map((row) => row.step),
+    y: lengths.map((ns) => ns / size),
+    hovertext: rows.map((row, at) =>
+      [
+        row.count > 1
+          ? `Steps ${row.step}-${row.step + row.count - 1}: ${duration(lengths[at])} each`
+          : `Step ${row.step}: ${duration(lengths[at])}`,
+        `Slowest: rank ${row.slowest_rank}`,
+        ...(row.longer_in ? [`${row.phase}, longer in ${label(row.longer_in, 48)}`] : []),
+      ].join("<br>"),
+    ),
+    marker: { color: rows.map((row) => css(hue(hues[row.phase] ?? 0))), line: { width: 0 } },
+  };
+  const layout = {
+    // A short bar is picked anywhere in its column.
+    hovermode: "x",
+    bargap: rows.length > MAX_BARS ? 0 : 0.25,
+    xaxis: { title: axisTitle("Step"), showgrid: false, ...(rows.length < 8 && { dtick: 1 }) },
+    yaxis: { ticksuffix: ` ${unit}` },
+  };
+  return {
+    data: [bars],
+    layout,
+    height: 180,
+    rowAt: ({ pointNumber }) => ["step", rows[pointNumber]],
+  };
 }

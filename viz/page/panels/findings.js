@@ -1,20 +1,74 @@
-// The findings above the timeline; a click on one shows its evidence.
+// The verdict and the findings above the timeline; a click on one shows its evidence.
 
-import { byId, make } from "../dom.js";
-import { share } from "../format.js";
+import { findingTarget } from "../choice/targets.js";
+import { byId, make, withCode } from "../dom.js";
+import { css, hue, inkOn, packed } from "../draw/palette.js";
+import { duration, share } from "../format.js";
 
 /** @import { TimelineView } from "../timeline.js" */
 
 const FIRST_SHOWN = 3;
+const GREY = packed("#8a94a3");
+/** @type {Record<string, [string, number]>} The title and colour of each part of the budget. */
+const CATEGORIES = {
+  kernels: ["Kernels", hue(0)],
+  copies: ["Copies", hue(1)],
+  communication: ["Communication", hue(2)],
+  launching: ["Launching", hue(3)],
+  host: ["Host code", hue(4)],
+  blocked: ["Blocked", hue(7)],
+  descheduled: ["Descheduled", hue(5)],
+  startup: ["Start-up", hue(6)],
+  unrecorded: ["Unrecorded", GREY],
+  tracing: ["Tracing", hue(13)],
+};
+
+/** @param {TimelineView} timeline */
+export function showVerdict({ trace, settings }) {
+  const { verdict, budget, run } = trace.manifest;
+  byId("verdict").hidden = !verdict || !run.events;
+  if (!verdict) return;
+  byId("verdict").firstElementChild?.append(
+    make("b", {}, ...withCode(verdict.text), ". "),
+    verdict.waiting_text ? `${verdict.waiting_text}.` : "",
+  );
+  const onclick = () => {
+    settings.checkpoint();
+    settings.set({ path: "on", tab: "summary", table: "path" });
+  };
+  for (const { category, total_ns, share: part } of budget.filter((row) => row.total_ns > 0)) {
+    const [name, colour] = CATEGORIES[category] ?? [category, GREY];
+    const title = `${name}: ${duration(total_ns)}, ${share(part)} of the critical path`;
+    const text = part >= 0.03 ? `${name} ${Math.round(100 * part)}%` : "";
+    const button = make("button", { type: "button", title, ariaLabel: title, onclick }, text);
+    Object.assign(button.style, {
+      flex: `${part} 0 0`,
+      background: css(colour),
+      color: inkOn(colour),
+    });
+    byId("budget").append(button);
+  }
+}
 
 /** @param {TimelineView} timeline */
 export function showFindings(timeline) {
-  const { findings, why_no_findings: why } = timeline.trace.manifest;
+  const { findings, why_no_findings: why, run } = timeline.trace.manifest;
   const items = findings.map((finding, at) => {
     const button = make(
       "button",
-      { type: "button", title: "Show where", onclick: () => showEvidence(timeline, finding) },
-      make("b", {}, share(finding.share)),
+      {
+        type: "button",
+        title: "Show where",
+        onclick: () =>
+          timeline.goTo("What this finding points to", () =>
+            findingTarget(timeline.trace, finding),
+          ),
+      },
+      make(
+        "b",
+        { title: `Would gain ${duration(finding.gain_ns)}` },
+        `Gain ${Math.round(100 * finding.gain_share)}%`,
+      ),
       make(
         "span",
         {},
@@ -32,20 +86,11 @@ export function showFindings(timeline) {
   };
   const label = `${findings.length - FIRST_SHOWN} more`;
   more.append(make("button", { type: "button", className: "muted", onclick: showAll }, label));
-  const none = findings.length ? [] : [make("li", { className: "muted" }, `No findings: ${why}.`)];
+  // Under the warning that names why a job hung, "no findings" would contradict it.
+  const hasWarning = run.notices.some(({ level }) => level === "warning");
+  const none =
+    findings.length || hasWarning
+      ? []
+      : [make("li", { className: "muted" }, `No findings: ${why}.`)];
   byId("findings").append(...items, more, ...none);
-}
-
-/** Names and commands stand between backticks. @param {string} text */
-function withCode(text) {
-  return text.split("`").map((part, at) => (at % 2 ? make("code", {}, part) : part));
-}
-
-/** @param {TimelineView} timeline @param {Finding} finding */
-function showEvidence(timeline, { evidence: { start_ns, end_ns, tracks } }) {
-  /** @type {Span} */
-  const interval = [start_ns, end_ns];
-  timeline.settings.set({ interval, selected: null, waits: "on", path: "on", filter: "" });
-  timeline.zoomTo(interval);
-  timeline.revealTrack(tracks[0]);
 }

@@ -6,6 +6,10 @@ import { count, counted, duration, exact, rankList, share } from "../format.js";
 /** @import { Trace } from "../data/trace.js" */
 
 const MAX_LISTED_HOSTS = 3;
+/** A source without a wall clock counts from 0, or from when its host was started. */
+const EARLIEST_START_NS = Date.UTC(2000) * 1e6;
+const REDACTED =
+  "Hosts, paths and arguments were removed. Names of kernels, ranges, functions and source files remain, as do settings and device models.";
 
 /** Unless it begins with a path or a name. @param {string} text */
 function capitalised(text) {
@@ -68,6 +72,7 @@ export function showHeader(trace, leftOut) {
   byId("notices").append(
     ...notices.map(({ level, text }) => make("li", { className: level }, capitalised(text))),
     ...scopeNotice(trace),
+    ...(trace.manifest.is_redacted ? [make("li", {}, REDACTED)] : []),
     ...(leftOut ? [sizeNotice(trace, leftOut)] : []),
   );
 }
@@ -85,7 +90,7 @@ function placeText({ manifest: { run, gpus, tracks, device_word: device }, proce
       ? `${count(ranks)} of ${counted(world, "rank")}`
       : counted(ranks, "rank"),
     hosts.length > MAX_LISTED_HOSTS ? counted(hosts.length, "host") : hosts.join(", "),
-    sharers.length ? counted(sharers.length, device) : "no GPU work",
+    sharers.length ? counted(sharers.length, device) : `no ${device} work`,
     sharers.length
       ? `${low === high ? "" : `${low} to `}${counted(high, "rank")} per ${device}`
       : "",
@@ -97,7 +102,7 @@ function placeText({ manifest: { run, gpus, tracks, device_word: device }, proce
 
 /** @param {Trace} trace @param {number[]} processes */
 function ranksOf(trace, processes) {
-  return rankList([...new Set(processes.map((process) => trace.processes[process].rank))]);
+  return rankList(trace.ranksOf(processes));
 }
 
 /** @param {Trace} trace */
@@ -112,7 +117,7 @@ function scopeNotice(trace) {
         make(
           "li",
           {},
-          `The timeline shows only ${limits.join(", from ")}. The tables cover the whole run.`,
+          `The timeline shows only ${limits.join(", from ")}. The verdict, findings and tables cover the whole run.`,
         ),
       ]
     : [];
@@ -152,7 +157,9 @@ export function showRunPanel({ manifest: { run, gpus, version, device_title } },
       ["Command", commandLine(run.command)],
       [
         "Started",
-        `${new Date(run.start_unix_ns / 1e6).toISOString().slice(0, 19).replace("T", " ")} UTC`,
+        run.start_unix_ns < EARLIEST_START_NS
+          ? "unknown"
+          : `${new Date(run.start_unix_ns / 1e6).toISOString().slice(0, 19).replace("T", " ")} UTC`,
       ],
       ["Length", exact(run.duration_ns)],
       ["Hosts", run.hosts.join(", ")],

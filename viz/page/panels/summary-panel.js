@@ -1,46 +1,32 @@
-// The whole run's tables and charts.
+// The whole run's tables, and the charts, each with what it covers.
 
+import { finderOf } from "../choice/targets.js";
 import { kernelDurations } from "../data/queries.js";
-import { byId, hint, make } from "../dom.js";
+import { byId, hint, make, withCode } from "../dom.js";
 import { css, mixed, packed } from "../draw/palette.js";
-import { rankKey } from "../draw/rows.js";
 import { chart, replaceCharts } from "./charts.js";
 import {
+  bandwidthBySize,
   communicationMatrix,
-  copyBandwidth,
   durationsByRank,
+  stepTimes,
   timeByName,
   timeByRank,
 } from "./figures.js";
+import { scopeText, timeText } from "./scope.js";
 import { sortableTable } from "./table.js";
 
 /** @import { TimelineView } from "../timeline.js" */
 
 const MAX_OFFERED_KERNELS = 100;
+const WHOLE = "All ranks, in the whole run.";
+/** Charts are made anew once typing in the filter has paused for this long. */
+const FILTER_PAUSE_MS = 250;
 
-/** What leads from a row of a table to its events or its lane.
- * @param {TimelineView} timeline @param {SummaryRow} row */
-export function actionOf(timeline, row) {
-  const { trace, settings } = timeline;
-  // Time on the critical path without an event has a name, but nothing to find.
-  const isNamed = row.kind === undefined || trace.manifest.names.includes(row.name);
-  const search =
-    isNamed && typeof row.name === "string" && !("gpu" in row) ? `"${row.name}"` : row.direction;
-  if (search) {
-    return () => {
-      settings.set({ search });
-      timeline.findNext(1, { keepsTab: true });
-    };
-  }
-  const gpu = typeof row.gpu === "number" ? row.gpu : trace.manifest.gpus.indexOf(row.gpu);
-  if (gpu >= 0) {
-    return () => {
-      settings.set({ group: "gpu" });
-      timeline.showRow(`gpu${gpu}`);
-    };
-  }
-  const process = trace.processOfRank.get(row.rank);
-  return process === undefined ? null : () => timeline.showRow(rankKey(process));
+/** What a click on a row of a view does. @param {TimelineView} timeline @param {string} view @param {SummaryRow} row */
+function actionOf(timeline, view, row) {
+  const finder = finderOf(timeline, view, row);
+  return finder && (() => timeline.goTo("What you clicked", finder));
 }
 
 /** @param {TimelineView} timeline @param {Appendix} appendix */
@@ -60,12 +46,21 @@ export function bindSummary(timeline, appendix) {
     for (const button of buttons) button.ariaPressed = String(button.value === shown.id);
     if (shown)
       byId("table").replaceChildren(
-        sortableTable(shown.columns, shown.rows, (row) => actionOf(timeline, row)),
+        sortableTable(shown.columns, shown.rows, (row) => actionOf(timeline, shown.id, row)),
       );
   });
-  settings.watch(["theme"], () => {
-    replaceCharts(byId("summary-charts"), mainCharts(appendix));
+  let drawnFor = timeline.chosen;
+  const drawCharts = () => {
+    drawnFor = timeline.chosen;
+    replaceCharts(byId("summary-charts"), mainCharts(timeline, appendix));
     replaceCharts(byId("charts"), furtherCharts(timeline, appendix));
+    byId("table-scope").textContent = drawnFor.isAll && !timeline.trace.isPart ? "" : WHOLE;
+  };
+  settings.watch(["theme"], drawCharts);
+  let timer = 0;
+  settings.watch(["filter"], () => {
+    clearTimeout(timer);
+    if (timeline.chosen !== drawnFor) timer = setTimeout(drawCharts, FILTER_PAUSE_MS);
   });
 }
 
@@ -74,38 +69,98 @@ function rowsOf(appendix, id) {
   return appendix.views.find((view) => view.id === id)?.rows ?? [];
 }
 
-/** @param {string} title @param {Figure | null} figure */
-function titled(title, figure) {
-  return figure ? [make("h3", {}, title), chart(() => figure)] : [];
+/** @param {TimelineView} timeline @param {() => Figure | null | Promise<Figure | null>} makeFigure */
+function clickable(timeline, makeFigure) {
+  return chart(makeFigure, (view, row) => actionOf(timeline, view, row)?.());
 }
 
-/** @param {Appendix} appendix */
-function mainCharts(appendix) {
-  const [byName] = [
-    titled("Time by kernel", timeByName(rowsOf(appendix, "kernel"), appendix.kernel_by_rank)),
-    titled("Time by MPI call", timeByName(rowsOf(appendix, "mpi"), [])),
-    titled("Time by range", timeByName(rowsOf(appendix, "range"), [])),
-  ].filter((content) => content.length);
-  return [...(byName ?? []), ...titled("Time by rank", timeByRank(rowsOf(appendix, "rank")))];
+/** @param {TimelineView} timeline @param {string} title @param {Figure | null} figure @param {string} caption */
+function titled(timeline, title, figure, caption) {
+  if (!figure) return [];
+  const plot = clickable(timeline, () => figure);
+  return [make("h3", {}, title), make("small", {}, ...withCode(caption)), plot];
+}
+
+/** @param {TimelineView} timeline @param {Appendix} appendix */
+function mainCharts(timeline, appendix) {
+  const { ranks, ranksText } = timeline.chosen;
+  const ofChosen = `Of ${ranksText}, in the whole run.`;
+  const kernels = appendix.kernel_by_rank.filter(({ rank }) => ranks.has(rank));
+  /** @param {string} title @param {string} view @param {typeof kernels} byRank */
+  const byName = (title, view, byRank = []) =>
+    titled(
+      timeline,
+      title,
+      timeByName(view, rowsOf(appendix, view), byRank),
+      byRank.length ? ofChosen : WHOLE,
+    );
+  const first = [
+    byName("Time by kernel", "kernel", kernels),
+    byName("Time by MPI call", "mpi"),
+    byName("Time by range", "range"),
+  ].find((content) => content.length);
+  const byRank = timeByRank(rowsOf(appendix, "rank").filter(({ rank }) => ranks.has(rank)));
+  return [...(first ?? []), ...titled(timeline, "Time by rank", byRank, ofChosen)];
 }
 
 /** @param {TimelineView} timeline @param {Appendix} appendix */
 function furtherCharts(timeline, appendix) {
-  const { surface, theme } = timeline.palette;
-  const scale = [css(mixed(surface, packed(theme.accent), 0.15)), theme.accent];
+  const { trace, chosen, palette } = timeline;
+  const scale = [
+    css(mixed(palette.surface, packed(palette.theme.accent), 0.15)),
+    palette.theme.accent,
+  ];
+  const isPooled = (appendix.traffic?.processes_per_cell ?? 1) > 1 && !chosen.isAll;
+  const calls = rowsOf(appendix, "size")
+    .filter((row) => row.bytes_per_s && !row.name.startsWith("copy"))
+    .map(({ name, count, total_bytes, bytes_per_s }) => ({
+      series: name,
+      count,
+      mean_bytes: total_bytes / count,
+      bytes_per_s,
+    }));
+  const onPage = trace.shown.length < trace.processes.length ? "this page's ranks" : "all ranks";
   const content = [
     ...titled(
+      timeline,
+      "Step times",
+      stepTimes(rowsOf(appendix, "step")),
+      `${appendix.steps?.text}. A click zooms to a step.`,
+    ),
+    ...titled(
+      timeline,
       "Bytes sent between ranks",
-      communicationMatrix(appendix.traffic, timeline.trace.processes, scale),
+      communicationMatrix(appendix.traffic, trace.processes, scale, chosen.processes),
+      `Sent by ${chosen.ranksText}${isPooled ? " and those that share their rows" : ""}, ${timeText(trace)}.`,
+    ),
+    ...titled(
+      timeline,
+      "Bandwidth by message size",
+      bandwidthBySize(calls, ({ series: name }) => [
+        name.startsWith("MPI_") ? "mpi" : "size",
+        { name },
+      ]),
+      WHOLE,
     ),
     ...kernelChooser(timeline, rowsOf(appendix, "kernel").slice(0, MAX_OFFERED_KERNELS)),
-    ...titled("Copy bandwidth against size", copyBandwidth(appendix.copy_sizes)),
+    ...titled(
+      timeline,
+      "Copy bandwidth by size",
+      bandwidthBySize(appendix.copy_sizes, ({ series, sizes }) => [
+        "copy",
+        { direction: series.split(",")[0], sizes },
+      ]),
+      `Of ${onPage}, ${timeText(trace)}.`,
+    ),
   ];
-  return content.length ? content : [hint("This run has no messages, kernels or copies to chart.")];
+  return content.length
+    ? content
+    : [hint("This run has no steps, messages, kernels or copies to chart.")];
 }
 
 /** @param {TimelineView} timeline @param {SummaryRow[]} kernels */
-function kernelChooser({ trace, store }, kernels) {
+function kernelChooser(timeline, kernels) {
+  const { trace, store, chosen } = timeline;
   if (!kernels.length) return [];
   const chooser = make(
     "select",
@@ -115,15 +170,17 @@ function kernelChooser({ trace, store }, kernels) {
   const holder = make("div");
   const note = make("small");
   const show = () => {
-    const name = trace.manifest.names.indexOf(kernels[chooser.selectedIndex].name);
+    const kernel = kernels[chooser.selectedIndex];
     const figure = async () => {
-      const { byProcess, isSample } = await kernelDurations(store, name);
-      note.textContent = `Minimum, quartiles and maximum${isSample ? ", from a part of the events" : ""}.`;
+      const name = trace.manifest.names.indexOf(kernel.name);
+      const { byProcess, isSample } = await kernelDurations(store, chosen, name);
+      note.textContent = `Minimum, quartiles and maximum${isSample ? " of a part of the events" : ""} ${timeText(trace)}, on ${scopeText(timeline, trace.span)}`;
       return durationsByRank(
+        kernel,
         byProcess.map(({ process, sorted }) => ({ rank: trace.processes[process].rank, sorted })),
       );
     };
-    replaceCharts(holder, [chart(figure)]);
+    replaceCharts(holder, [clickable(timeline, figure)]);
   };
   chooser.oninput = show;
   show();

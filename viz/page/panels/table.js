@@ -74,7 +74,8 @@ function compare(a, b, direction) {
 function line(columns, row, action) {
   const cells = columns.map(({ key, unit }) => {
     const text = figure(shownValue(row, key), unit);
-    const cell = make("td", { className: unit, title: key === "name" ? row.name : text }, text);
+    const whole = unit === "ns" && row[key] !== null ? `${count(row[key])} ns` : text;
+    const cell = make("td", { className: unit, title: key === "name" ? row.name : whole }, text);
     if (unit === "name" && text.length > 2 * TAIL_CHARACTERS) {
       const parts = [text.slice(0, -TAIL_CHARACTERS), text.slice(-TAIL_CHARACTERS)];
       cell.replaceChildren(make("div", {}, ...parts.map((part) => make("span", {}, part))));

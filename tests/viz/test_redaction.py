@@ -1,0 +1,51 @@
+import pytest
+
+import mpitrace
+from mpitrace.model.layout import Kind
+from mpitrace.viz.redaction import Redaction
+from tests.synthetic import Rank, write_run
+from tests.viz.test_report import inflated
+
+HOSTS = ["gpu017.site.example", "vm", "10.1.2.3"]
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("write results/alice/a.h5", "write [path1]"),
+        ("s3://bucket/alice", "[path1]"),
+        ("load $HOME/alice, then $HOME/bob", "load [path1], then [path2]"),
+        ("/home/Alice van Dam/model.py(12): forward", "[path1](12): forward"),
+        (r"C:\Users\alice\a.py", "[path1]"),
+        ("ssh alice@elsewhere", "ssh [path1]"),
+        ("in range `read data/alice` (77%)", "in range `read [path1]` (77%)"),
+        ("ckpt_gpu017", "ckpt_host1"),
+        ("GPU017-ib0.site.example", "host1"),
+        ("to gpu018", "to [host]"),
+        ("on vm_2, not nvml", "on host2_2, not nvml"),
+        ("10.1.2.3:80", "host3:80"),
+        ("I/O at 6.8 GB/s. Then operator/(int)", "I/O at 6.8 GB/s. Then operator/(int)"),
+    ],
+)
+def test_paths_and_hosts_are_removed_wherever_they_stand(text, left):
+    assert Redaction(HOSTS).text(text) == left
+
+
+def test_verdict_findings_steps_and_call_paths_are_redacted(tmp_path, open_page):
+    ranks = [Rank(rank, 2, host="gpu017") for rank in range(2)]
+    for number, rank in enumerate(ranks):
+        frames = ("save_gpu017", "/home/alice/app.py", 7), ("main", "/home/alice/app.py", 9)
+        sampled, called = rank.path(*frames, sampled=True), rank.path(*frames)
+        for step in range(0, 10**8, 10**7):
+            late = step + (1 + 7 * number) * 10**6
+            rank.range("step results/alice", step, step + 10**7)
+            rank.event(Kind.CODE, "save_gpu017", step, late, path=sampled)
+            rank.collective(late, step + 9 * 10**6, path=called)
+    trace = mpitrace.merge(write_run(tmp_path, ranks))
+    assert "gpu017" in trace.verdict()["text"]
+    assert "gpu017" in trace.findings()[0]["text"]
+    trace.timeline(redact=True).save(tmp_path / "page.html")
+    page = inflated(tmp_path / "page.html")
+    assert not [word for word in (b"alice", b"gpu017") if word in page]
+    assert b"app.py:7" in page
+    assert "source files remain" in open_page(tmp_path / "page.html").page.inner_text("#notices")

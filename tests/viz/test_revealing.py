@@ -1,0 +1,169 @@
+"""Findings, rows, bars and links bring into sight what they name."""
+
+import pytest
+
+import mpitrace
+from mpitrace.model.layout import Direction, Kind
+from tests.viz.runs import STEP_NS
+
+#: Clicks each finding and each row of each table, behind a filter and a search that match nothing.
+_CLICK_ALL = """async () => {
+    const { trace, settings, store } = timeline;
+    settings.checkpoint = () => {};
+    timeline.redraw = () => {};
+    const goTo = timeline.goTo.bind(timeline);
+    let going;
+    timeline.goTo = (...given) => (going = goTo(...given));
+    const click = async (element) => {
+        going = null;
+        settings.set({ filter: "nothing", search: "nothing", selected: null, interval: null });
+        element.click();
+        if (!going) return null;
+        await going;
+        timeline.draw();
+        const { selected, interval, view, search } = settings.state;
+        const event = selected && (await store.event(selected));
+        const { rows, scrollTop, height } = timeline.frame;
+        const lanes = rows
+            .filter(({ y, pinned }) => pinned || (y >= scrollTop - 1 && y + 16 <= height))
+            .flatMap(({ row }) => row.lanes);
+        const own = event && trace.lanesOf(event.track, event.kind);
+        const [start, end] = event ? [event.start, event.end] : (interval ?? view);
+        return {
+            message: document.getElementById("message").textContent,
+            is_in_view: start <= view[1] && end >= view[0] && search !== "nothing"
+                && (!event || own.some((lane) => lanes.includes(lane))),
+            ranks: lanes.map(({ process }) => trace.processes[process].rank),
+            gpus: lanes.map(({ source }) => trace.manifest.gpus[source]),
+            rank: event && trace.processes[event.process].rank,
+            name: event && trace.manifest.names[event.name],
+            event,
+            interval,
+        };
+    };
+    const seen = { findings: [] };
+    for (const button of document.querySelectorAll("#findings button:has(b)"))
+        seen.findings.push(await click(button));
+    for (const button of document.querySelectorAll("#views button")) {
+        button.click();
+        const more = document.querySelector("#table .table > button");
+        while (!more.hidden) more.click();
+        seen[button.value] = [];
+        for (const row of document.querySelectorAll("#table tbody tr"))
+            seen[button.value].push(await click(row));
+    }
+    return seen;
+}"""
+
+
+def saved(trace, directory):
+    trace.timeline().save(directory / "page.html")
+    return directory / "page.html"
+
+
+def names_it(view, row, seen):
+    if not seen["is_in_view"] or "not on this page" in seen["message"]:
+        return False
+    if view == "findings":
+        evidence = row["evidence"]
+        is_crowded = "fit on the screen" in seen["message"]
+        return seen["interval"] == [evidence["start_ns"], evidence["end_ns"]] and (
+            is_crowded or set(row["waiting_ranks"]) <= set(seen["ranks"])
+        )
+    if view == "step":
+        return seen["interval"] == [row["start_ns"], row["start_ns"] + row["total_ns"]]
+    if view == "gpu":
+        return row["gpu"] in seen["gpus"]
+    if view == "copy" or (view == "path" and row["kind"] == "copy"):
+        direction = Direction(seen["event"]["variant"]).name
+        return (
+            seen["event"]["kind"] == Kind.COPY
+            and direction.lower() == (row.get("direction") or row["name"]).lower()
+            and row.get("rank", seen["rank"]) == seen["rank"]
+        )
+    if view == "path" and row["kind"] in ("host", "launch", "unrecorded"):
+        start, end = seen["interval"]
+        return 0 < end - start <= row["total_ns"] and row["rank"] in seen["ranks"]
+    if view == "function":
+        return seen["event"]["kind"] == Kind.CODE
+    if "name" in row:
+        return (seen["name"], seen["rank"]) == (row["name"], row.get("rank", seen["rank"]))
+    return row["rank"] in seen["ranks"]
+
+
+@pytest.mark.parametrize("recording", ["kineto/dlrm", "otf2/late_sender"])
+def test_every_finding_and_row_reveals_what_it_names(recording, test_data, open_page, tmp_path):
+    click_everything(mpitrace.merge(test_data / recording, output=tmp_path), open_page, tmp_path)
+
+
+def click_everything(trace, open_page, tmp_path):
+    clicked = open_page(saved(trace, tmp_path)).page.evaluate(_CLICK_ALL)
+    findings = [it for it in trace.findings() if it["evidence"]]
+    wrong = [
+        (view, row, seen)
+        for view, results in clicked.items()
+        for row, seen in zip(
+            findings if view == "findings" else trace.summary(view), results, strict=True
+        )
+        if view != "size" and not (seen and names_it(view, row, seen))
+    ]
+    assert not wrong, f"{len(wrong)} are wrong, the first: {wrong[0]}"
+
+
+def test_row_of_waits_selects_that_ranks_longest(test_data, open_page, tmp_path):
+    trace = mpitrace.merge(test_data / "otf2" / "late_sender", output=tmp_path)
+    calls = trace.mpi_calls
+    calls = calls[(calls["rank"] == 3) & (calls["name"] == "MPI_Recv")]
+    report = open_page(saved(trace, tmp_path), "table=wait")
+    assert report.table("table")[0][:2] == ["MPI_Recv", "3"]
+    report.click("#table tbody tr")
+    report.wait_for_selection(3, int(calls["start_ns"][calls["duration_ns"].argmax()]))
+
+
+def test_what_a_window_lacks_is_said_and_nothing_moves(test_data, open_page, tmp_path):
+    trace = mpitrace.merge(test_data / "kineto" / "dlrm", output=tmp_path)
+    window = [15_000_000, 16_000_000]
+    report = open_page(saved(trace.select(window_ns=tuple(window)), tmp_path))
+    report.click("#findings button")
+    assert "is not on this page" in report.page.inner_text("#message")
+    assert (report.view, report.state("interval")) == (window, None)
+
+
+def test_link_clears_the_filter_in_its_way_and_back_undoes_it(shared_page, open_page):
+    report = open_page(shared_page, "view=0_1000000&tab=run&filter=0")
+    report.page.mouse.click(*report.point("Rank 0", 180_000))
+    report.wait_for_selection(0, 175_000)
+    report.click("#selection .link:has-text('filtered out')")
+    report.wait_for_selection(1, 260_000)
+    assert report.state("filter") == ""
+    report.page.go_back()
+    report.wait_for_selection(0, 175_000)
+    assert report.state("filter") == "0"
+
+
+def test_row_of_an_interval_stays_in_the_interval(shared_page, open_page):
+    report = open_page(shared_page, "tab=selection&filter=3&interval=2000000_3000000")
+    report.click("#selection td:text-is('Kernel')")
+    report.wait_for_selection(3, 2_250_000)
+    assert (report.state("interval"), report.state("filter")) == ([2_000_000, 3_000_000], "3")
+    assert report.table("selection")
+
+
+def test_bars_lead_to_their_kernel_and_their_step(shared_page, open_page):
+    report = open_page(shared_page, "")
+    report.plots("summary", 2)
+    report.click_point("Time by kernel", 5)
+    report.wait_for_selection(5, 390_000)
+    report.click("[data-tab=charts]")
+    report.plots("charts", 2)
+    report.click_point("Step times", 2)
+    start, end = report.state("interval")
+    assert (start, end) == pytest.approx((2 * STEP_NS, 3 * STEP_NS), abs=STEP_NS / 50)
+    assert report.view[1] - report.view[0] < 2 * STEP_NS
+
+
+def test_link_from_a_larger_window_scrolls_to_its_selection(shared_page, open_page):
+    report = open_page(shared_page, "tab=run&group=rank&selected=7_0")
+    report.page.wait_for_function("() => timeline.settings.state.scroll > 0")
+    report.settle()
+    assert 7 in report.page.evaluate("[...timeline.frame.processes]")
