@@ -9,17 +9,13 @@ from tests.viz.runs import shared_gpu, write_long_run
 
 
 @pytest.fixture(scope="session")
-def playwright():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        yield driver
-
-
-@pytest.fixture(scope="session")
-def browser(playwright):
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         pytest.skip("needs Chromium on PATH")
-    return playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_ARGUMENTS)
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=CHROMIUM_ARGUMENTS)
 
 
 @pytest.fixture

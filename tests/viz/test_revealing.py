@@ -4,10 +4,11 @@ import pytest
 
 import mpitrace
 from mpitrace.model.layout import Direction, Kind
+from mpitrace.viz.layout.lanes import Role
 from tests.viz.runs import STEP_NS
 
 #: Clicks each finding and each row of each table, behind a filter and a search that match nothing.
-_CLICK_ALL = """async () => {
+_CLICK_ALL = """async (gpuRole) => {
     const { trace, settings, store } = timeline;
     settings.checkpoint = () => {};
     timeline.redraw = () => {};
@@ -34,7 +35,7 @@ _CLICK_ALL = """async () => {
             is_in_view: start <= view[1] && end >= view[0] && search !== "nothing"
                 && (!event || own.some((lane) => lanes.includes(lane))),
             ranks: lanes.map(({ process }) => trace.processes[process].rank),
-            gpus: lanes.map(({ source }) => trace.manifest.gpus[source]),
+            gpus: lanes.map(({ role, source }) => role === gpuRole && trace.manifest.gpus[source]),
             rank: event && trace.processes[event.process].rank,
             name: event && trace.manifest.names[event.name],
             event,
@@ -97,7 +98,7 @@ def test_every_finding_and_row_reveals_what_it_names(recording, test_data, open_
 
 
 def click_everything(trace, open_page, tmp_path):
-    clicked = open_page(saved(trace, tmp_path)).page.evaluate(_CLICK_ALL)
+    clicked = open_page(saved(trace, tmp_path)).page.evaluate(_CLICK_ALL, int(Role.GPU))
     findings = [it for it in trace.findings() if it["evidence"]]
     wrong = [
         (view, row, seen)

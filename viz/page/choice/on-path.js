@@ -1,6 +1,6 @@
 // Where the critical path lies on the tracks of some processes.
 
-import { isObserved, ROLE_OF_KIND, USUAL_DELAY_NS } from "../constants.js";
+import { isObserved, Kind, ROLE_OF_KIND, USUAL_DELAY_NS } from "../constants.js";
 import { bisect } from "../data/bisect.js";
 
 /** @import { Store } from "../data/store.js" */
@@ -63,8 +63,9 @@ export async function longestGap(trace, store, stretches, label) {
       for (let i = 0; i < start.length; i++) {
         const role = ROLE_OF_KIND[fields.kind[i]];
         if (fields.track[i] !== track || !role || isObserved(role)) continue;
-        // A stream's idle time is launch latency only just before its next work.
-        const usual = gpu === null ? start[i] : Math.max(start[i] - USUAL_DELAY_NS, reach);
+        // A stream's idle time is launch latency only just before its next work, as in the budget.
+        const staged = fields.kind[i] === Kind.COPY ? Math.max(fields.bytes[i], 0) : 0;
+        const usual = gpu === null ? start[i] : Math.max(start[i] - USUAL_DELAY_NS - staged, reach);
         if (label === "launch latency") consider(usual, start[i]);
         else consider(reach, usual);
         reach = Math.max(reach, end[i]);
