@@ -29,12 +29,9 @@ export async function summarise(store, chosen, [from, to], signal, onProgress) {
       sums[at + 1] += Math.min(end[i], to) - Math.max(start[i], from);
     }
   };
-  let done = 0;
-  for await (const batch of store.scanHeads(entries)) {
+  for await (const done of store.scanHeads(entries, add)) {
     if (signal.aborted) break;
-    for (const { entry, fields } of batch) add(entry, fields);
-    done += batch.length;
-    onProgress(done / entries.length);
+    onProgress(done);
   }
   const totals = [];
   for (let key = 0; 2 * key < sums.length; key++) {

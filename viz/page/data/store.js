@@ -14,6 +14,7 @@ import { inflateHeads, unpackColumns, unpackFrom } from "./unpack.js";
 const CACHED_EVENTS = 3_000_000;
 /** Heads are inflated together, so many events at a time. */
 const BATCH_EVENTS = 250_000;
+const BATCHES_AHEAD = 2;
 const TILE_WEIGHT = 2_000;
 /** Blocks inflated at once; more would only delay the next frame. */
 const CONCURRENT_LOADS = 6;
@@ -127,25 +128,41 @@ export class Store {
     }
   }
 
-  /** Yields, a batch at a time, only the columns that a sum needs; far quicker than `scan`.
-   * @param {BlockEntry[]} entries */
-  async *scanHeads(entries) {
-    const names = this.#trace.manifest.columns.events?.slice(0, HEAD_COLUMNS);
-    for (let first = 0, stop = 0; first < entries.length; first = stop) {
-      for (let events = 0; stop < entries.length && events < BATCH_EVENTS; stop++)
-        events += entries[stop].count;
-      const batch = entries.slice(first, stop);
-      const texts = await Promise.all(batch.map(({ id }) => readText(String(id))));
-      const buffer = await inflateHeads(
-        texts,
+  /** Visits only the columns that a sum needs, which is far quicker than `scan`. They are valid
+   * during the visit, and may be longer than the block. Yields the share done after each batch.
+   * @param {BlockEntry[]} entries @param {(entry: BlockEntry, fields: Columns) => void} visit */
+  async *scanHeads(entries, visit) {
+    const names = this.#trace.manifest.columns.events?.slice(0, HEAD_COLUMNS) ?? [];
+    const longest = entries.reduce((most, { count }) => Math.max(most, count), 0);
+    const spare = names.map(() => new Int32Array(longest));
+    /** @type {BlockEntry[][]} */
+    const batches = [];
+    let events = Infinity;
+    for (const entry of entries) {
+      if (events >= BATCH_EVENTS) {
+        batches.push([]);
+        events = 0;
+      }
+      batches[batches.length - 1].push(entry);
+      events += entry.count;
+    }
+    /** @param {BlockEntry[]} batch */
+    const inflate = async (batch) =>
+      inflateHeads(
+        await Promise.all(batch.map(({ id }) => readText(String(id)))),
         batch.map((entry) => entry.head_bytes),
       );
+    const ahead = batches.slice(0, BATCHES_AHEAD).map(inflate);
+    for (const [number, batch] of batches.entries()) {
+      ahead.push(...batches.slice(number + BATCHES_AHEAD, number + BATCHES_AHEAD + 1).map(inflate));
+      const buffer = await /** @type {Promise<ArrayBuffer>} */ (ahead.shift());
       let offset = 0;
-      yield batch.map((entry) => {
-        const { columns, end } = unpackFrom(buffer, offset, HEAD_COLUMNS);
+      for (const entry of batch) {
+        const { columns, end } = unpackFrom(buffer, offset, HEAD_COLUMNS, spare);
         offset = end;
-        return { entry, fields: decodeTable(names, columns) };
-      });
+        visit(entry, decodeTable(names, columns));
+      }
+      yield (number + 1) / batches.length;
     }
   }
 

@@ -29,10 +29,35 @@ export function inflateHeads(texts, sizes) {
     at += size - ZLIB_HEADER_BYTES;
   });
   joined.set(EMPTY_LAST_BLOCK, at);
-  return inflateBytes(joined.subarray(0, at + EMPTY_LAST_BLOCK.length), "deflate-raw");
+  return inflateAside(joined.subarray(0, at + EMPTY_LAST_BLOCK.length));
 }
 
-/** @param {Uint8Array<ArrayBuffer>} bytes @param {CompressionFormat} format */
+const WORKER_SOURCE = `onmessage = ({ data, ports: [port] }) =>
+  (${inflateBytes})(data, "deflate-raw").then(
+    (buffer) => port.postMessage(buffer, [buffer]),
+    (error) => port.postMessage(error.message));`;
+/** @type {Worker | undefined} */
+let worker;
+
+/** On another thread, so that this one can add up meanwhile.
+ * @param {Uint8Array<ArrayBuffer>} bytes @returns {Promise<ArrayBuffer>} */
+function inflateAside(bytes) {
+  worker ??= new Worker(
+    URL.createObjectURL(new Blob([WORKER_SOURCE], { type: "text/javascript" })),
+  );
+  const { port1, port2 } = new MessageChannel();
+  worker.postMessage(bytes, [bytes.buffer, port2]);
+  return new Promise((resolve, reject) => {
+    port1.onmessage = ({ data }) => {
+      port1.close();
+      if (typeof data === "string") reject(new Error(data));
+      else resolve(data);
+    };
+  });
+}
+
+/** The worker gets its text, so it may use nothing else of this module.
+ * @param {Uint8Array<ArrayBuffer>} bytes @param {CompressionFormat} format */
 function inflateBytes(bytes, format) {
   const inflater = new DecompressionStream(format);
   const writer = inflater.writable.getWriter();
@@ -49,8 +74,9 @@ export function unpackColumns(buffer) {
 }
 
 /** The first columns of the block at an offset, and where they end.
- * @param {ArrayBuffer} buffer @param {number} offset @param {number} most */
-export function unpackFrom(buffer, offset, most) {
+ * @param {ArrayBuffer} buffer @param {number} offset @param {number} most
+ * @param {Int32Array[]} spare is written over, where allocating would cost more than unpacking */
+export function unpackFrom(buffer, offset, most, spare = []) {
   const header = new DataView(buffer, offset);
   const [length, count] = [header.getUint32(0, true), header.getUint8(4)];
   const columns = [];
@@ -60,18 +86,23 @@ export function unpackFrom(buffer, offset, most) {
     const width = header.getUint8(HEADER_BYTES + column * COLUMN_BYTES + 8);
     const planes = new Uint8Array(buffer, at, length * width);
     const fits = Math.abs(low) + 256 ** width < 2 ** 31;
-    columns.push(fits ? narrow(planes, length, low) : wide(planes, length, low));
+    columns.push(fits ? narrow(planes, length, low, spare[column]) : wide(planes, length, low));
     at += planes.length;
   }
   return { columns, end: at };
 }
 
-/** @param {Uint8Array} planes @param {number} length @param {number} low */
-function narrow(planes, length, low) {
-  const column = new Int32Array(length).fill(low);
-  for (let at = 0, shift = 0; at < planes.length; at += length, shift += 8) {
-    for (let i = 0; i < length; i++) column[i] += planes[at + i] << shift;
-  }
+/** Of at most three planes, in one pass.
+ * @param {Uint8Array} planes @param {number} length @param {number} low @param {Int32Array} column */
+function narrow(planes, length, low, column = new Int32Array(length)) {
+  const base = low | 0;
+  if (planes.length === 0) column.fill(base, 0, length);
+  else if (planes.length === length) for (let i = 0; i < length; i++) column[i] = base + planes[i];
+  else if (planes.length === 2 * length)
+    for (let i = 0; i < length; i++) column[i] = base + planes[i] + (planes[length + i] << 8);
+  else
+    for (let i = 0; i < length; i++)
+      column[i] = base + planes[i] + (planes[length + i] << 8) + (planes[2 * length + i] << 16);
   return column;
 }
 
