@@ -6,7 +6,7 @@ PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
 C_SOURCES := setup.py $(wildcard mpitrace/columns/*.c mpitrace/analysis/*/*.c) mpitrace/model/layout.py $(shell find launch/command launch/layer launch/native launch/sampler -name "*.[ch]" -o -name "*.py")
 
-.PHONY: help demo test test-gpu check-wheel check-release check-slurm check-hosts check-pyfr check-torch check-pythons gpu-kit check-gpu-kit dist lint format clean
+.PHONY: help demo test test-gpu check-wheel check-release check-slurm check-hosts check-page check-pyfr check-torch check-pythons gpu-kit check-gpu-kit dist lint format clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -32,6 +32,9 @@ check-slurm: $(VENV)/.test ## Trace jobs under a Slurm of its own; needs root
 
 check-hosts: $(VENV)/.test ## Trace and merge across four hosts made of namespaces; needs root
 	"$(BIN)/python" -m pytest tests/hosts/check_hosts.py $(PYTEST_FLAGS)
+
+check-page: $(VENV)/.test ## Click every finding and row of every recording's page
+	"$(BIN)/python" -m pytest tests/viz/check_recordings.py $(PYTEST_FLAGS)
 
 check-pyfr: $(VENV)/.test ## Trace PyFR on OpenCL, and compare with OpenCL's own events
 	"$(BIN)/python" -m tests.launch.packages pyfr
