@@ -83,6 +83,13 @@ def test_many_short_gaps_make_a_run_host_bound(recordings):
     assert backward["gpu_ns"] == pytest.approx(122 * MS, rel=0.02)
 
 
+def test_rank_with_the_slowest_host_is_the_one_straggler(recordings):
+    trace = recordings["kineto/rccl_fused"]
+    assert [it for it in kinds_and_ranks(trace) if it[0] != "host_bound"] == [("straggler", [3])]
+    assert trace.steps()["count"] == 3
+    assert trace.steps()["median_ns"] == pytest.approx(46 * MS, rel=0.05)
+
+
 def test_nccl_collectives_line_up_clocks_so_that_a_late_rank_shows(tmp_path):
     """As torch.profiler writes them; the times are in microseconds."""
     nccl = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"

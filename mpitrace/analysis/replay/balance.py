@@ -8,7 +8,7 @@ synchronisation to the next, every rank then has the mean, however the program s
 import numpy as np
 
 from mpitrace.analysis.budget.categories import Category, among
-from mpitrace.analysis.budget.segments import Segmenter, as_layer, overlaid, spans_of
+from mpitrace.analysis.budget.segments import Segmenter, as_layer, lengths_of, overlaid, spans_of
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import Floats, Integers, Mask
@@ -34,7 +34,7 @@ def balanced(
     """
     activity, run_index = segmenter.activity, segmenter.activity.run_index
     work = Frame(**{"factor": np.ones(len(work))} | work.columns)
-    work = work.only("start", "end", "track", "category", "factor")
+    work = work.only("start", "end", "track", "row", "category", "factor")
     work, during = overlaid(work, as_layer(times), -work["track"] * run_index.span_ns)
     rank_of_track, factors = run_index.rank_of_track, work["factor"]
     shared = (during != ABSENT) & ranks[rank_of_track[work["track"]]]
@@ -57,6 +57,8 @@ def balanced(
     rows, _, host = intervals.cut(
         by_rank(spans_of(work)[:, on_host]), intervals.union(device, waiting), inside=False
     )
+    # A host that runs ahead of a device which waits is not relieved of its recorded work.
+    ahead_ns = intervals.overlap_ns(by_rank(spans_of(work)), waiting) * (work["row"] != ABSENT)
     working, waiting = activity.times(np.hstack([device, host])), activity.times(waiting)
     sets_pace = np.append(on_device[leading], on_host[rows])
 
@@ -74,7 +76,8 @@ def balanced(
         return (ends - starts) / (spans[1] - spans[0])
 
     scaled, spans = factors.copy(), spans_of(work)
-    scaled[shared] *= averaged(working_share, spans[:, shared])
+    saved = 1 - averaged(working_share, spans[:, shared])
+    scaled[shared] *= 1 - saved * (1 - ahead_ns / lengths_of(work))[shared]
     if (factors != 1).any():  # Then the working ranks differ among themselves too.
         scaled[sets_pace] = averaged(mean, spans[:, sets_pace])
     spans, rates = np.hstack([spans, waits]), np.append(1 - scaled, -averaged(mean, waits))

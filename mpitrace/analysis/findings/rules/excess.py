@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.analysis.budget.categories import WORK, Category
-from mpitrace.analysis.budget.naming import codes_of
+from mpitrace.analysis.budget.naming import NEARLY_ALL, codes_of
 from mpitrace.analysis.budget.segments import Segmenter, lengths_of
 from mpitrace.analysis.findings.cause import Filter
 from mpitrace.analysis.findings.ledger import LEAST_SHARE, Ledger
 from mpitrace.analysis.findings.marks.mark import Mark
 from mpitrace.analysis.slices.aggregates import Aggregate, Partials
+from mpitrace.analysis.tables.verdict import WAITED
 from mpitrace.analysis.tables.wait_tables import WAITS
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_ids, positions_by, positions_of, rows_by_group
@@ -66,6 +67,7 @@ class Loads:
     def __init__(self, ledger: Ledger) -> None:
         self._spent, self.size = ledger.results.aggregates[SPENT], len(ledger.run_index.ranks)
         self.busy_ns = self.in_codes(self._spent["code"][self._spent["code"] >= 0])
+        self.waited_ns = ledger.results.aggregates[WAITED]["for_ranks_ns"].astype(np.float64)
         #: All ranks but a master, which is nearly idle and awaits messages from most others.
         self.workers: Mask = np.ones(self.size, np.bool_)
         idlest, waits = int(self.busy_ns.argmin()), ledger.results.aggregates[WAITS]
@@ -97,11 +99,15 @@ def find_blame(ledger: Ledger, loads: Loads) -> Iterator[Blame]:
     late, path = ledger.rows(AWAITED), _by_rank_and_code(ledger, ledger.rows(Filter()))
     awaited_ns = np.bincount(late["rank"], late["ns"], loads.size)
     path["usual_ns"], spent_ns = loads.usual_ns(path["code"]), loads.of(path["rank"], path["code"])
-    path["spent_ns"] = spent_ns = np.maximum(spent_ns, path["ns"])
+    path["spent_ns"] = spent_ns
     # Only what lies on the path can have delayed anybody.
-    excess_ns = (spent_ns - path["usual_ns"]).clip(min=0) * path["ns"] / spent_ns
+    excess_ns = (
+        (spent_ns - path["usual_ns"]).clip(min=0) * path["ns"] / np.maximum(spent_ns, path["ns"])
+    )
     explained = np.bincount(path["rank"], excess_ns, loads.size) / awaited_ns.clip(min=1)
-    scales = np.where(explained >= MOSTLY, 1 / explained.clip(min=MOSTLY), explained >= HARDLY)
+    # A rank that is nearly the only late one has no turns to take with others.
+    enough = np.where(awaited_ns >= NEARLY_ALL * awaited_ns.sum(), HARDLY, MOSTLY)
+    scales = np.where(explained >= enough, 1 / explained.clip(min=HARDLY), explained >= HARDLY)
     path["blame_ns"] = np.minimum(excess_ns * scales[path["rank"]], path["ns"])
     path["blame_ns"] *= awaited_ns[path["rank"]] > 0
     yield from _by_excess(
@@ -156,7 +162,8 @@ def _by_turns(ledger: Ledger, loads: Loads, path: Frame, left_ns: Floats) -> Ite
         blamed = (by_code["code"] >= 0) & (excess_ns > 0)
         yield Blame(ranks, by_code["code"][blamed], excess_ns[blamed], False)
         return
-    if ledger.charged_ns >= HARDLY * left_ns.sum():  # As when they queued for a GPU.
+    # Other causes may explain it, as when they queued for a GPU.
+    if ledger.charged_ns + path["blame_ns"].sum() >= HARDLY * left_ns.sum():
         return
     # Nothing sets them apart: they were already behind when the recording began, say.
     late = _by_rank_and_code(ledger, ledger.rows(AWAITED._replace(categories=WORK)))

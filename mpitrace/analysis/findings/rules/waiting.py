@@ -68,8 +68,9 @@ def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
         # Of several equally heavy ranks, the path may follow only one.
         spent_ns = loads.in_codes(blame.codes)
         heavy, are_few = _heavy(spent_ns, loads.workers)
-        named |= heavy & (heavy & named).any()
-        if not are_few and not pair_kind:
+        waits_little, few_wait_little = _heavy(-loads.waited_ns, loads.workers)
+        named |= heavy & waits_little & (heavy & named).any()
+        if not (are_few or few_wait_little or pair_kind):
             kind = "imbalance"
             cost_ns = min(cost_ns, spent_ns.max() - spent_ns[loads.workers].mean())
         what = _excess_text(ledger, kind, spent_ns, named, loads.workers)
