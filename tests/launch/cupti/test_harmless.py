@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -78,6 +79,11 @@ def plant(folder, *paths):
             subprocess.run(["cc", "-shared", "-xc", "/dev/null", "-o", target], check=True)
 
 
+def chosen_cuptis(done):
+    """Without the real one, which the double itself loads to ask for the names of calls."""
+    return [it for it in map(Path, done.stdout.split()) if build.cuda_wheels() not in it.parents]
+
+
 EXTENSION = "lib/site-packages/cupy/core.so"
 WHEEL_12 = "lib/site-packages/nvidia/cuda_cupti/lib/libcupti.so.12"
 WHEEL_13 = "lib/site-packages/nvidia/cu13/lib/libcupti.so.13"
@@ -103,7 +109,7 @@ def test_programs_own_cupti_is_preferred(tmp_path, loaded, chosen):
         tmp_path / "out",
         environment=build.environment() | {"MPITRACE_CUPTI": ""},
     )
-    assert done.stdout.split() == [str(tmp_path / chosen)], done.stderr
+    assert chosen_cuptis(done) == [tmp_path / chosen], done.stderr
 
 
 def test_installed_cupti_of_the_programs_major_version_is_preferred(tmp_path):
@@ -116,7 +122,7 @@ def test_installed_cupti_of_the_programs_major_version_is_preferred(tmp_path):
         tmp_path / "out",
         environment={"CUDA_HOME": tmp_path / "cuda"},
     )
-    assert done.stdout.split() == [str(tmp_path / TOOLKIT_12)], done.stderr
+    assert chosen_cuptis(done) == [tmp_path / TOOLKIT_12], done.stderr
 
 
 def test_second_call_from_the_driver_changes_nothing(tmp_path):
