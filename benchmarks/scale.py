@@ -108,10 +108,10 @@ def wide(scratch: Path) -> None:
 def serial(scratch: Path) -> None:
     """Times every task of a merge by one worker; the rest is what no other can take over."""
     _, run = simulated(scratch, 64, 10**8)
-    steps: dict[object, list[float]] = defaultdict(list)
+    phases: dict[object, list[float]] = defaultdict(list)
 
-    def timed(step: progress.Step, items: Iterable[T], _: int) -> Iterator[T]:
-        tasks, started = steps[step, object()], time.perf_counter()
+    def timed(phase: progress.Phase, items: Iterable[T], _: int) -> Iterator[T]:
+        tasks, started = phases[phase, object()], time.perf_counter()
         for item in items:
             tasks.append(time.perf_counter() - started)
             yield item
@@ -121,8 +121,8 @@ def serial(scratch: Path) -> None:
     with mock.patch.object(progress, "counted", timed):
         mpitrace.merge(run, workers=1).timeline().save(run / "timeline.html")
     whole_s = time.perf_counter() - started
-    serial_s = whole_s - sum(map(sum, steps.values()))
-    spread_s = sum(max(sum(tasks) / 63, *tasks) for tasks in steps.values() if tasks)
+    serial_s = whole_s - sum(map(sum, phases.values()))
+    spread_s = sum(max(sum(tasks) / 63, *tasks) for tasks in phases.values() if tasks)
     print(
         f"100 million events of 64 ranks: {whole_s:.0f} s, of which {serial_s / whole_s:.1%} is "
         f"serial; PROJECTED for 64 ranks: {serial_s + spread_s:.1f} s, "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.workers import Workers
 from mpitrace.selection.selection import Selection
 from mpitrace.viz import documents
@@ -46,7 +46,7 @@ def draw(
     # The last writer is for the blocks that are made here.
     setup = PageSetup(selection, censor, grid, cutoff, workers.scratch, len(tasks) + 1)
     drawn = Drawn.blank(selection, grid)
-    for result in workers.map(Step.PAGE, _run, setup, [None, *enumerate(tasks)]):
+    for result in workers.map(Phase.PAGE, _run, setup, [None, *enumerate(tasks)]):
         drawn.extend(result)
     with setup.block_writer(len(tasks)) as blocks:
         drawn.lanes.add_overlap(blocks)

@@ -38,7 +38,7 @@ from mpitrace.analysis.tables.verdict import verdict_rows
 from mpitrace.analysis.waits.edges import FOUND_WAIT
 from mpitrace.errors import MpitraceError
 from mpitrace.model.metadata import Row
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.workers import Workers
 from mpitrace.selection.selection import Selection
 from mpitrace.store import hdf5
@@ -165,7 +165,7 @@ def _find_waits(run: _SlicedRun, workers: Workers) -> tuple[Survey, list[SliceTa
         workers.spill(FOUND_WAIT),
         workers.spill(CARRIED),
     )
-    for found in workers.map(Step.SURVEY, passes.survey_slice, shared, slices):
+    for found in workers.map(Phase.SURVEY, passes.survey_slice, shared, slices):
         aggregates.add(found.partials)
         waits.append(found.waits)
         carried += found.carried
@@ -188,7 +188,7 @@ def _follow_critical_path(
     """Goes back from the run's end, to learn on which track the path leaves each slice."""
     backwards, followed, track = tasks[::-1], [], survey.last_track
     shared = run_index, workers.spill(FOUND_WAIT), writer.wait_partitioner if writer else None
-    walks = workers.map(Step.TRACE_PATH, passes.walk_slice, shared, backwards)
+    walks = workers.map(Phase.TRACE_PATH, passes.walk_slice, shared, backwards)
     for task, (waits, to_store, first_tracks) in zip(backwards, walks, strict=True):
         followed.append(task._replace(waits=waits, last_track=track))
         track = first_tracks.get(track, track)
@@ -207,7 +207,7 @@ def _measure(
     writer: AnalysisWriter | None,
 ) -> Aggregates:
     aggregates, shared = Aggregates(), (run_index, survey, steps)
-    for partials, path in workers.map(Step.ANALYSE, passes.measure_slice, shared, tasks):
+    for partials, path in workers.map(Phase.ANALYSE, passes.measure_slice, shared, tasks):
         aggregates.add(partials)
         if writer:
             writer.add_path(path)
@@ -224,7 +224,7 @@ def _replay(
     """Each scenario's gain. Workers prepare the slices, and this process walks through them."""
     run_index, survey, scenarios = shared
     replay = Replay(len(run_index.tracks), len(scenarios))
-    for task, ready in zip(tasks, workers.map(Step.REPLAY, prepare, shared, tasks), strict=True):
+    for task, ready in zip(tasks, workers.map(Phase.REPLAY, prepare, shared, tasks), strict=True):
         replay.advance(ready.graph, ready.scenarios, task.time_slice.stop_ns)
         aggregates.add(ready.partials)
     return replay.gains_ns(survey.final_ends_ns)

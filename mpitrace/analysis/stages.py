@@ -12,7 +12,7 @@ from mpitrace.analysis.slices.selecting import check_stage, measure_range_names,
 from mpitrace.analysis.slices.slicing import slice_trace
 from mpitrace.columns import intervals
 from mpitrace.model.events import Integers, Mask
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.workers import Workers
 from mpitrace.selection.selection import Selection
 
@@ -34,7 +34,7 @@ def stage_window_ns(selection: Selection, workers: Workers) -> tuple[int, int] |
 def _by_slice(selection: Selection, workers: Workers) -> Iterator[tuple[Integers, list[int]]]:
     run_index, aggregates = RunIndex(selection), Aggregates()
     slices = slice_trace(selection.merged, run_index, workers, dependencies=False).slices
-    for partials, rows, times in workers.map(Step.SURVEY, _in_slice, run_index, slices):
+    for partials, rows, times in workers.map(Phase.SURVEY, _in_slice, run_index, slices):
         aggregates.add(partials)
         yield rows, times
     check_stage(run_index, aggregates)

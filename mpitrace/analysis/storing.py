@@ -13,7 +13,7 @@ from mpitrace.model.events import STRETCH, WAIT, Integers
 from mpitrace.model.layout import ANALYSIS_VERSION, Wait
 from mpitrace.model.metadata import Row
 from mpitrace.parallel.batches import batches_of
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.spill import Partitioned, SpillFile
 from mpitrace.parallel.workers import Workers
 from mpitrace.store import hdf5
@@ -66,4 +66,4 @@ class AnalysisWriter:
         hdf5.write_document(self._file, "summaries/version", ANALYSIS_VERSION)
         order = Order("waits", "track", "start_ns", self._run_index.process_of_track)
         waits = self.wait_partitioner.spill.gather(self._waits[::-1], len(self._batches))
-        write_by_process(self._file, workers, Step.WRITE_WAITS, order, self._batches, waits)
+        write_by_process(self._file, workers, Phase.WRITE_WAITS, order, self._batches, waits)

@@ -9,7 +9,7 @@ import argparse
 
 from mpitrace.commands.arguments import options as shared
 from mpitrace.commands.output import reports
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.store.replacing import is_standard_output
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with shared.long_work(Step.EXPORT):
+    with shared.long_work(Phase.EXPORT):
         trace = shared.selected_trace(options)
         paths = trace.export(options.output, to=options.to)
     if not any(map(is_standard_output, paths)):

@@ -16,7 +16,7 @@ from mpitrace.commands.arguments import options as shared
 from mpitrace.commands.mpi_job import leading
 from mpitrace.commands.output import reports
 from mpitrace.merging.opening import output_directory
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.readers.discovery.listing import PAGE_NAME
 from mpitrace.trace import load, merge
 
@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
     with nullcontext(True) if options.workers else leading() as leads:
         if not leads:
             return 0
-        with shared.long_work(Step.PAGE):
+        with shared.long_work(Phase.PAGE):
             if _names_a_page(options.output):
                 trace, page = load(*options.paths, **shared.choices(options)), Path(options.output)
             else:

@@ -23,7 +23,7 @@ from mpitrace.merging.scan.scanning import LinkedScan
 from mpitrace.model.events import Integers, Table, joined
 from mpitrace.model.metadata import Communicator
 from mpitrace.parallel.batches import offsets_of
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.spill import SpilledRows
 from mpitrace.parallel.workers import Workers
 from mpitrace.text.units import runs_of
@@ -66,7 +66,7 @@ def gather_operations(linked: LinkedScan, workers: Workers) -> Operations:
         collectives[communicator] = max(collectives[communicator], count)
 
     groups, count = _nccl_groups(linked), len(scan.merge_index.batches)
-    paired = list(workers.map(Step.LINK, pair_group, (spills.members, count), groups))
+    paired = list(workers.map(Phase.LINK, pair_group, (spills.members, count), groups))
     collectives += [found for _, found in paired]
     kernels = [it for partitioned, _ in paired for it in partitioned]
     counts = MatchCounts(
@@ -97,12 +97,12 @@ def find_constraints(operations: Operations, workers: Workers) -> Constraints:
     most = max(KEPT_CONSTRAINTS // max(len(operations.partitions), 1), 256)
     shared = operations.merge_index, most
     return _map_reduce(
-        operations, workers, Step.ALIGN, _constraints_of, shared, _joined_constraints
+        operations, workers, Phase.ALIGN, _constraints_of, shared, _joined_constraints
     )
 
 
 def match_operations(operations: Operations, assembly: Assembly, workers: Workers) -> Matches:
-    matched = _map_reduce(operations, workers, Step.MATCH, match_partition, assembly, list)
+    matched = _map_reduce(operations, workers, Phase.MATCH, match_partition, assembly, list)
     for spill in operations.spills:
         spill.clear()
     batches = len(operations.merge_index.batches)
@@ -116,7 +116,7 @@ def match_operations(operations: Operations, assembly: Assembly, workers: Worker
 def _map_reduce(
     operations: Operations,
     workers: Workers,
-    step: Step,
+    phase: Phase,
     function: Callable[[Any, Partition], tuple[Result, Mismatches]],
     shared: object,
     reduce: Callable[[Iterator[Result]], Total],
@@ -127,7 +127,7 @@ def _map_reduce(
 
     def results(known: Mismatches) -> Iterator[Result]:
         for result, mismatches in workers.map(
-            step, function, (shared, known), operations.partitions
+            phase, function, (shared, known), operations.partitions
         ):
             for communicator, number in mismatches.items():
                 found[communicator] = min(found.get(communicator, number), number)

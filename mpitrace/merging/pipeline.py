@@ -30,7 +30,7 @@ from mpitrace.merging.scan.scanning import (
 )
 from mpitrace.model.events import MEMBER, MESSAGE, Integers
 from mpitrace.model.metadata import Clock, Notice, Process, Run, records_mpi
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.workers import Workers, working
 from mpitrace.readers.discovery.inputs import Inputs, left_out, read_inputs
 from mpitrace.readers.discovery.listing import fingerprint
@@ -137,7 +137,7 @@ def _write_events(
     last_ns, sampled_starts = np.zeros(len(merge_index.ranks), np.int64), []
 
     def packed_batches() -> Iterator[PackedBatch]:
-        for batch in workers.map(Step.WRITE, merged_events, assembly, tasks):
+        for batch in workers.map(Phase.WRITE, merged_events, assembly, tasks):
             processes = batch.packed.processes
             last_ns[processes] = np.maximum(last_ns[processes], batch.end_ns)
             sampled_starts.append(batch.sampled_starts)
@@ -149,11 +149,11 @@ def _write_events(
 
 
 def _write_matches(file: h5py.File, matches: Matches, assembly: Assembly, workers: Workers) -> None:
-    for step, order, rows in (
-        (Step.WRITE_MESSAGES, Order("messages", "sender", "send_row"), matches.messages),
-        (Step.WRITE_COLLECTIVES, Order("collectives", "process", "row"), matches.members),
+    for phase, order, rows in (
+        (Phase.WRITE_MESSAGES, Order("messages", "sender", "send_row"), matches.messages),
+        (Phase.WRITE_COLLECTIVES, Order("collectives", "process", "row"), matches.members),
     ):
-        write_by_process(file, workers, step, order, assembly.merge_index.batches, rows)
+        write_by_process(file, workers, phase, order, assembly.merge_index.batches, rows)
 
 
 def _aligned(processes: list[Process], alignment: Alignment, last_ns: Integers) -> list[Process]:

@@ -14,7 +14,7 @@ T = TypeVar("T")
 QUIET_SECONDS = 2.0
 
 
-class Step(Enum):
+class Phase(Enum):
     """In order, each with its usual share of the time."""
 
     OPEN = "Opening the files", 2
@@ -39,19 +39,19 @@ class Step(Enum):
 
 
 class _Bar(threading.Thread):
-    def __init__(self, output: Step | None) -> None:
+    def __init__(self, output: Phase | None) -> None:
         super().__init__(daemon=True)
         self.over = threading.Event()
-        self._steps = [it for it in Step if it is output or it not in (Step.PAGE, Step.EXPORT)]
+        self._phases = [it for it in Phase if it is output or it not in (Phase.PAGE, Phase.EXPORT)]
         self._first: int | None = None
         self._label, self._done, self._began = "Reading", 0.0, time.monotonic()
 
-    def advance(self, step: Step, fraction: float) -> None:
-        at = self._steps.index(step)
+    def advance(self, phase: Phase, fraction: float) -> None:
+        at = self._phases.index(phase)
         self._first = at if self._first is None else min(self._first, at)
-        passed = sum(it.share for it in self._steps[self._first : at]) + fraction * step.share
-        self._label = step.label
-        self._done = passed / sum(it.share for it in self._steps[self._first :])
+        passed = sum(it.share for it in self._phases[self._first : at]) + fraction * phase.share
+        self._label = phase.label
+        self._done = passed / sum(it.share for it in self._phases[self._first :])
 
     def run(self) -> None:
         if self.over.wait(QUIET_SECONDS):
@@ -80,7 +80,7 @@ _BAR: ContextVar[_Bar | None] = ContextVar("bar", default=None)
 
 
 @contextmanager
-def shown(output: Step | None = None) -> Iterator[None]:
+def shown(output: Phase | None = None) -> Iterator[None]:
     """Around work that prints nothing, and that ends in a page or an export if `output` says so."""
     if not sys.stderr.isatty():
         yield
@@ -96,11 +96,11 @@ def shown(output: Step | None = None) -> Iterator[None]:
         _BAR.reset(token)
 
 
-def counted(step: Step, items: Iterable[T], total: int) -> Iterator[T]:
-    """The items, each of which counts as an equal part of the step."""
+def counted(phase: Phase, items: Iterable[T], total: int) -> Iterator[T]:
+    """The items, each of which counts as an equal part of the phase."""
     if bar := _BAR.get():
-        bar.advance(step, 0)
+        bar.advance(phase, 0)
     for done, item in enumerate(items, 1):
         if bar:
-            bar.advance(step, min(done / total, 1))
+            bar.advance(phase, min(done / total, 1))
         yield item

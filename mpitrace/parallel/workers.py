@@ -43,7 +43,7 @@ class Workers:
 
     def map(
         self,
-        step: progress.Step,
+        phase: progress.Phase,
         function: Callable[[Shared, Task], Result],
         shared: Shared,
         tasks: Sequence[Task],
@@ -55,7 +55,7 @@ class Workers:
             if self._executor and worth_a_pool and len(tasks) > 1
             else (function(shared, task) for task in tasks)
         )
-        return progress.counted(step, results, len(tasks))
+        return progress.counted(phase, results, len(tasks))
 
     def _spread(
         self,

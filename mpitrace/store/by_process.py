@@ -7,7 +7,7 @@ import numpy as np
 
 from mpitrace.model.events import Integers
 from mpitrace.parallel.batches import Batch, offsets_of
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.spill import SpilledRows
 from mpitrace.parallel.workers import Workers
 from mpitrace.store.chunks import packed
@@ -27,14 +27,14 @@ class Order(NamedTuple):
 def write_by_process(
     file: h5py.File,
     workers: Workers,
-    step: Step,
+    phase: Phase,
     order: Order,
     batches: list[Batch],
     rows: list[SpilledRows],
 ) -> None:
     firsts = offsets_of([len(it) for it in rows]).tolist()
     tasks = [task for task in zip(batches, rows, firsts, strict=False) if len(task[1])]
-    packed_batches = workers.map(step, _sorted_batch, order, tasks)
+    packed_batches = workers.map(phase, _sorted_batch, order, tasks)
     write_table(file, order.table, batches[-1].processes.stop, packed_batches)
     rows[0].spill.clear()
 

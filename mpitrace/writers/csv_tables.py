@@ -13,7 +13,7 @@ from mpitrace.columns.frames import Frame
 from mpitrace.model.code import Code, Site
 from mpitrace.model.events import MESSAGE, Table
 from mpitrace.model.kinds import KINDS
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.workers import working
 from mpitrace.selection.rows import START_FIELDS, read_batch
 from mpitrace.selection.selection import Selection
@@ -47,7 +47,7 @@ def write_csv(selection: Selection, directory: Path, workers: int | None = None)
             files[name].write(_lines([blank.dtype.names or ()]))
         files["call_paths"].write(_lines(_call_paths(selection.merged.code)))
         pool = stack.enter_context(working(workers if len(tasks) >= POOL_BATCHES else 1, directory))
-        for texts in pool.map(Step.EXPORT, _format_batch, (selection, naming), tasks):
+        for texts in pool.map(Phase.EXPORT, _format_batch, (selection, naming), tasks):
             for name, text in texts.items():
                 files[name].write(text)
         for file in files.values():

@@ -109,7 +109,7 @@ class _Export:
         events = self._selection.batches("events", BATCH_ROWS, from_start=True)
         messages = self._selection.batches("messages", BATCH_ROWS, from_start=True)
         batches = [*events, *messages]
-        for at, rows in enumerate(progress.counted(progress.Step.EXPORT, batches, len(batches))):
+        for at, rows in enumerate(progress.counted(progress.Phase.EXPORT, batches, len(batches))):
             if at < len(events):
                 batch = read_batch(self._merged, "events", rows)
                 yield from self._slices(rows, batch)

@@ -19,7 +19,7 @@ from mpitrace.model.events import MERGED_EVENT, Integers
 from mpitrace.model.kinds import is_call_or_range, is_from_call, is_gpu_work
 from mpitrace.model.layout import ABSENT, Counter, Kind, Operation
 from mpitrace.parallel.batches import BATCH_ROWS, Batch, batches_of
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.spill import Partitioned, SpillFile
 from mpitrace.parallel.workers import Workers
 from mpitrace.store.merged_file import MergedFile, TableName
@@ -86,7 +86,7 @@ def slice_trace(
     for table in tables:
         firsts = range(0, merged.rows(table), BATCH_ROWS)
         tasks += [(table, Batch(first, first + BATCH_ROWS, range(0))) for first in firsts]
-    results = workers.map(Step.SLICE, _slice_batch, shared, tasks, worth_a_pool=count > 1)
+    results = workers.map(Phase.SLICE, _slice_batch, shared, tasks, worth_a_pool=count > 1)
     batches, held = [], []
     for result in results:
         if isinstance(result, _SlicedBatch):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from mpitrace.parallel import progress
 from mpitrace.parallel.interrupts import safe_interrupts
 from mpitrace.parallel.pool import workers_kept
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.selection.selection import rank_set
 from mpitrace.text import quantities
 from mpitrace.text.units import format_ranks
@@ -103,7 +103,7 @@ def choices(options: argparse.Namespace) -> dict[str, Any]:
 
 
 @contextmanager
-def long_work(output: Step | None = None) -> Iterator[None]:
+def long_work(output: Phase | None = None) -> Iterator[None]:
     """Shows progress, and clears up also when a batch system ends the command."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -17,7 +17,7 @@ from mpitrace.merging.scan.shard import SpilledBatch
 from mpitrace.model.events import RECORDED_EVENT, Integers
 from mpitrace.model.metadata import Definitions, Process, Recording
 from mpitrace.parallel.batches import Batch, offsets_of
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.workers import Workers
 from mpitrace.readers.seekable import Seekable, events_of, spilled
 from mpitrace.symbols.naming import Naming, name_paths
@@ -116,7 +116,7 @@ def _read(recordings: list[Recording], workers: Workers) -> Scan:
         for batch in merge_index.batches
     ]
     shared = merge_index, workers.spill(READ_EVENT)
-    read = list(workers.map(Step.READ, check_and_spill, shared, tasks))
+    read = list(workers.map(Phase.READ, check_and_spill, shared, tasks))
 
     errors = {at: error for batch in read for at, error in batch.errors.items()}
     facts: list[list[Facts]] = [[] for _ in recordings]
@@ -161,7 +161,7 @@ def _link(scan: Scan, workers: Workers) -> LinkedScan:
     operations = OperationSpills(*map(workers.spill, (SEND, RECEIVE, MEMBER_OPERATION)))
     linking = Linking(scan.merge_index, scan.offsets, operations, workers.spill(LINK))
     return LinkedScan(
-        scan, linking, list(workers.map(Step.LINK, link_shard, linking, scan.shards()))
+        scan, linking, list(workers.map(Phase.LINK, link_shard, linking, scan.shards()))
     )
 
 
@@ -173,7 +173,7 @@ def _correct_gpu_clocks(linked: LinkedScan, workers: Workers) -> dict[int, tuple
         if shard.off_clock
     ]
     shared = linked.linking, workers.spill(RECORDED_EVENT)
-    moved = workers.map(Step.LINK, move_gpu_work, shared, tasks)
+    moved = workers.map(Phase.LINK, move_gpu_work, shared, tasks)
     return {at: it for of_shard in moved for at, it in of_shard.items()}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from mpitrace.errors import MpitraceError, NewerFormatError, NoTraceError, UnrelatedFileError
 from mpitrace.model.events import RECORDED_EVENT
 from mpitrace.model.metadata import Notice, Recording
-from mpitrace.parallel.progress import Step
+from mpitrace.parallel.progress import Phase
 from mpitrace.parallel.spill import SpillFile
 from mpitrace.parallel.workers import Workers
 from mpitrace.readers.discovery.listing import list_inputs
@@ -43,7 +43,7 @@ def read_inputs(
     files = sorted(_without_companions(list_inputs(paths)), key=_natural_order)
     if workers:
         spill = workers.spill(RECORDED_EVENT)
-        results = workers.map(Step.OPEN, _read_each, spill, _tasks(files))
+        results = workers.map(Phase.OPEN, _read_each, spill, _tasks(files))
     else:
         results = iter([_read_each(None, files)])
     for path, found in zip(files, chain.from_iterable(results), strict=True):
