@@ -86,6 +86,7 @@ def test_many_short_gaps_make_a_run_host_bound(recordings):
 def test_rank_with_the_slowest_host_is_the_one_straggler(recordings):
     trace = recordings["kineto/rccl_fused"]
     assert [it for it in kinds_and_ranks(trace) if it[0] != "host_bound"] == [("straggler", [3])]
+    assert "straggler" not in [it["kind"] for it in trace.minor_findings()]
     assert trace.steps()["count"] == 3
     assert trace.steps()["median_ns"] == pytest.approx(46 * MS, rel=0.05)
 

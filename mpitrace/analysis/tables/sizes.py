@@ -39,6 +39,8 @@ def measure_sizes(activity: Activity, dependencies: Frame, selected: SliceSelect
     dependencies = dependencies.compress(dependencies["kind"] != int(Wait.LATE_RECEIVER))
     posts = activity.rows_of(dependencies["post_row"])
     here = np.flatnonzero((posts != ABSENT) & (dependencies["row"] != ABSENT))
+    # Where clocks disagree, a message may seem to arrive before it is sent. That tells no time.
+    here = here[dependencies["end_ns"][here] >= activity.start[posts[here]]]
     ranks[posts[here]] = dependencies["members"][here]
     moving_ns[posts[here]] = (dependencies["end_ns"] - dependencies["ready_ns"])[here].clip(min=0)
     stated_ranks = activity.run_index.group_size_of_shape[key[is_stated]]

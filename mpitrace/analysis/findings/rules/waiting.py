@@ -39,9 +39,14 @@ def late_ranks(ledger: Ledger) -> Iterator[Cause]:
     loads = Loads(ledger)
     blames = [it for it in find_blame(ledger, loads) if ledger.matters(it.ns.sum())]
     causes = [_cause_of(ledger, loads, it) for it in blames]
+    with_more_work: list[list[int] | None] = []
     for cause, blame in zip(causes, blames, strict=True):
         ledger.charge(cause.owned, blame.ns)
-    yield from causes
+        if blame.is_excess:
+            with_more_work += [[rank] for rank in cause.ranks or []]
+        elif cause.kind == "straggler" and cause.ranks in with_more_work:
+            continue  # It would say that this rank has no more work than the others.
+        yield cause
 
 
 class _Story(NamedTuple):
