@@ -17,9 +17,10 @@ from mpitrace.version import __version__
 from mpitrace.viz.detail.exact import HEAD_COLUMNS, TABLES
 from mpitrace.viz.detail.search_index import LAST_INDEXED_NAME
 from mpitrace.viz.layout.lanes import ROLE_OF_KIND, Role
-from mpitrace.viz.overview import levels as overview
+from mpitrace.viz.overview.levels import FULL, LEVEL_FACTOR, TILE_BINS
 from mpitrace.viz.payload.blocks import KeptBlocks
 from mpitrace.viz.redaction import Verbatim
+from mpitrace.viz.size_rows import size_rows
 from mpitrace.viz.tasks.drawing import Drawn
 
 Document = dict[str, Any]
@@ -34,12 +35,12 @@ def constants() -> Document:
         "KIND_TITLES": {int(kind): KINDS[Kind(kind)].title for kind in ROLE_OF_KIND},
         "KIND_KEYS": {int(kind): KINDS[Kind(kind)].key for kind in ROLE_OF_KIND},
         "ABSENT": ABSENT,
-        "FULL": overview.FULL,
+        "FULL": FULL,
         "HEAD_COLUMNS": HEAD_COLUMNS,
         "KIND_SLOTS": KIND_SLOTS,
         "LAST_INDEXED_NAME": LAST_INDEXED_NAME,
-        "LEVEL_FACTOR": overview.LEVEL_FACTOR,
-        "TILE_BINS": overview.TILE_BINS,
+        "LEVEL_FACTOR": LEVEL_FACTOR,
+        "TILE_BINS": TILE_BINS,
         "USUAL_DELAY_NS": USUAL_DELAY_NS,
     }
 
@@ -85,7 +86,7 @@ def manifest(selection: Selection, censor: Verbatim) -> Document:
             censor.text(short_names[name]) if name in short_names else None
             for name in definitions.names
         ],
-        # What is incomplete stands among the notices.
+        # Findings without evidence report an incomplete trace, which the notices already do.
         "findings": censor.rows([it for it in merged.summary("findings") if it["evidence"]]),
         "why_no_findings": why_none(run, merged.processes),
         "verdict": next(iter(censor.rows(merged.summary("verdict"))), None),
@@ -101,12 +102,12 @@ def layout(drawn: Drawn) -> Document:
         "lanes": drawn.lanes.lanes,
         "base_bins": drawn.lanes.overview.base_bins,
         "columns": drawn.columns,
-        "sightings": drawn.search_index.of_name,
+        "name_bounds": drawn.search_index.of_name,
     }
 
 
 def index(drawn: Drawn, blocks: KeptBlocks, merged_path: str) -> Document:
-    """Where everything is, once the size limit has had its say."""
+    """The blocks and overview tiles that fit within the size limit, and what was left out."""
     kept, cutoff = blocks.ids, blocks.cutoff
     sheets = [
         {
@@ -127,7 +128,7 @@ def index(drawn: Drawn, blocks: KeptBlocks, merged_path: str) -> Document:
 
 
 def appendix(merged: MergedFile, censor: Verbatim) -> Document:
-    rows = {name: merged.summary(name) for name in VIEWS}
+    rows = {name: merged.summary(name) for name in VIEWS} | {"size": size_rows(merged)}
     views = {name: view_for(name, merged.definitions.gpus) for name in VIEWS}
     return {
         "views": [

@@ -1,4 +1,4 @@
-"""Makes the tasks of a page on all workers, in one pass over the trace."""
+"""Runs the tasks that build a page's data on all workers, in one pass over the trace."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from mpitrace.viz.payload.packing import element, pack_bytes, pack_document
 from mpitrace.viz.redaction import Verbatim
 from mpitrace.viz.tasks.cutting import DrawTask, cut_into_tasks
 from mpitrace.viz.tasks.drawing import Drawn, draw_task
-from mpitrace.viz.tasks.size_limit import foresee_cutoff
+from mpitrace.viz.tasks.size_limit import estimate_cutoff
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class PageSetup:
     censor: Verbatim
     grid: Grid
     cutoff: Cutoff
-    #: Where they leave their blocks.
+    #: Each task writes its blocks to a file in here.
     directory: Path
     writers: int
 
@@ -40,9 +40,9 @@ class PageSetup:
 def draw(
     selection: Selection, censor: Verbatim, max_bytes: int, workers: Workers
 ) -> tuple[Cutoff, Drawn]:
-    """The blocks that it tells of lie in the workers' scratch directory."""
+    """Returns the locations of the blocks, which are written to the workers' scratch directory."""
     grid, tasks = Grid.choose(selection, max_bytes), cut_into_tasks(selection)
-    cutoff = foresee_cutoff(selection, grid, max_bytes)
+    cutoff = estimate_cutoff(selection, grid, max_bytes)
     # The last writer is for the blocks that are made here.
     setup = PageSetup(selection, censor, grid, cutoff, workers.scratch, len(tasks) + 1)
     drawn = Drawn.blank(selection, grid)
@@ -55,7 +55,7 @@ def draw(
 
 
 def _run(setup: PageSetup, numbered: tuple[int, DrawTask] | None) -> Drawn:
-    """Draws a task of a table; or, given none, packs what depends on no table."""
+    """Draws one task; or, given None, packs the JSON documents and plotly.js."""
     if numbered:
         number, task = numbered
         with setup.block_writer(number) as blocks:

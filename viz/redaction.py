@@ -8,7 +8,7 @@ from typing import Any
 from mpitrace.model.metadata import Row
 
 _HIDDEN_KEYS = frozenset({"uuid", "command"})
-#: These hold mpitrace's own words, which the script relies on, even if a host has the same name.
+#: The script relies on these keys' values, so they stay even if a host has the same name.
 _OWN_KEYS = frozenset({"kind", "root_kind", "category", "direction", "phase"})
 _IN_WORD = r"""[^\s"'`(),;<>]"""
 _NO_PATH = rf"(?:\w?B/s|flop/s|I/O|operator/=?)[.:]?(?!{_IN_WORD})"

@@ -65,7 +65,7 @@ class Timeline:
         )
 
     def _write(self, max_bytes: int, page: IO[bytes], beside: Path | None) -> bool:
-        """Tells whether everything fitted."""
+        """Returns whether everything fitted."""
         selection, merged = self._selection, self._selection.merged
         censor = Redaction(merged.run.hosts) if self._redact else Verbatim()
         with working(self._workers if is_worth_a_pool(selection) else 1, beside) as workers:
@@ -84,7 +84,7 @@ class Timeline:
             ]
             # A trace that was merged in memory has no file that a command could name.
             source = censor.command([str(merged.path)])[0] if not merged.scratch else "PATH"
-            # An index of no blocks is the least that the page needs; each block pays for its entry.
+            # The empty index counts as fixed size; each block is charged for its own entry.
             bare_index = pack_document(drawn.lanes.overview.sheets) + pack_document(source)
             fixed = [*opening, *after_first_view, element("index", bare_index), _ENDING]
             room = max_bytes - sum(map(len, fixed)) - _INDEX_FRAME_BYTES

@@ -9,14 +9,14 @@ from mpitrace.viz.overview.overlap import Instants
 from mpitrace.viz.pipeline import draw
 from mpitrace.viz.redaction import Verbatim
 from mpitrace.viz.report import Timeline
-from mpitrace.viz.tasks import cutting as parts
+from mpitrace.viz.tasks import cutting
 from tests.viz.runs import write_long_run
 
 
 def test_page_is_the_same_from_one_worker_as_from_two(tmp_path, monkeypatch):
     merged = mpitrace.merge(write_long_run(tmp_path / "run", size=6, steps=5000))._merged
-    monkeypatch.setattr(parts, "TASK_ROWS", 20_000)
-    monkeypatch.setattr(parts, "POOL_ROWS", 0)
+    monkeypatch.setattr(cutting, "TASK_ROWS", 20_000)
+    monkeypatch.setattr(cutting, "POOL_ROWS", 0)
     for workers in (1, 2):
         Timeline(Selection(merged), redact=False, max_bytes=2_700_000, workers=workers).save(
             tmp_path / f"{workers}.html"
@@ -27,7 +27,7 @@ def test_page_is_the_same_from_one_worker_as_from_two(tmp_path, monkeypatch):
 
 def test_beyond_the_size_limit_only_bins_are_packed(long_run, monkeypatch):
     """All of it would take over 6 MB."""
-    monkeypatch.setattr(parts, "TASK_ROWS", 20_000)
+    monkeypatch.setattr(cutting, "TASK_ROWS", 20_000)
     with working(1) as workers:
         _, drawn = draw(Selection(long_run._merged), Verbatim(), 1_500_000, workers)
     assert 1_500_000 < sum(block.size for block in drawn.locations) < 3_000_000

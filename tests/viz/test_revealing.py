@@ -3,8 +3,9 @@
 import pytest
 
 import mpitrace
-from mpitrace.model.layout import Direction, Kind
+from mpitrace.model.layout import Direction, Kind, Operation
 from mpitrace.viz.layout.lanes import Role
+from tests.synthetic import Rank
 from tests.viz.runs import STEP_NS
 
 #: Clicks each finding and each row of each table, behind a filter and a search that match nothing.
@@ -38,6 +39,8 @@ _CLICK_ALL = """async (gpuRole) => {
             gpus: lanes.map(({ role, source }) => role === gpuRole && trace.manifest.gpus[source]),
             rank: event && trace.processes[event.process].rank,
             name: event && trace.manifest.names[event.name],
+            run_ranks: trace.processOfRank.size,
+            shape: event && timeline.appendix.shapes[event.detail],
             event,
             interval,
         };
@@ -62,6 +65,21 @@ def saved(trace, directory):
     return directory / "page.html"
 
 
+def is_of_size(row, seen):
+    event = seen["event"]
+    if row["name"].startswith("copy"):
+        name = f"copy {Direction(event['variant']).name}"
+    elif event["kind"] == Kind.KERNEL:
+        name = f"nccl{seen['shape']['collective']}"
+    else:
+        name = seen["name"]
+    size = event["bytes"]
+    if row["name"] == "ncclAllGather":
+        size *= seen["shape"]["group_size"] or seen["run_ranks"]
+    found, wanted = (it.lower().replace("_", "") for it in (name, row["name"]))
+    return found.startswith(wanted) and size <= row["bytes"] < 2 * size
+
+
 def names_it(view, row, seen):
     if not seen["is_in_view"] or "not on this page" in seen["message"]:
         return False
@@ -71,6 +89,8 @@ def names_it(view, row, seen):
         return seen["interval"] == [evidence["start_ns"], evidence["end_ns"]] and (
             is_crowded or set(row["waiting_ranks"]) <= set(seen["ranks"])
         )
+    if view == "size":
+        return is_of_size(row, seen)
     if view == "step":
         return seen["interval"] == [row["start_ns"], row["start_ns"] + row["total_ns"]]
     if view == "gpu":
@@ -106,7 +126,7 @@ def click_everything(trace, open_page, tmp_path):
         for row, seen in zip(
             findings if view == "findings" else trace.summary(view), results, strict=True
         )
-        if view != "size" and not (seen and names_it(view, row, seen))
+        if not (seen and names_it(view, row, seen))
     ]
     assert not wrong, f"{len(wrong)} are wrong, the first: {wrong[0]}"
 
@@ -119,6 +139,23 @@ def test_row_of_waits_selects_that_ranks_longest(test_data, open_page, tmp_path)
     assert report.table("table")[0][:2] == ["MPI_Recv", "3"]
     report.click("#table tbody tr")
     report.wait_for_selection(3, int(calls["start_ns"][calls["duration_ns"].argmax()]))
+
+
+def test_sizes_lead_to_the_longest_call_of_that_size(open_page, page_of):
+    """An allgather's size is that of its output: on four ranks, four times the call's."""
+    ranks = [Rank(rank, 4) for rank in range(4)]
+    for number, rank in enumerate(ranks):
+        for start, size in (0, 256), (10_000, 1024):
+            end = start + 1000 + size + number
+            rank.collective(start, end, "MPI_Allgather", Operation.ALL_TO_ALL, size=size)
+    report = open_page(page_of(ranks), "table=size")
+    assert [row[1] for row in report.table("table")] == ["1.02 kB", "4.10 kB"]
+    report.click("#table tbody tr")
+    report.wait_for_selection(3, 0)
+    report.click("[data-tab=charts]")
+    report.plots("charts", 1)
+    report.click_point("Bandwidth by message size", 1)
+    report.wait_for_selection(3, 10_000)
 
 
 def test_what_a_window_lacks_is_said_and_nothing_moves(test_data, open_page, tmp_path):

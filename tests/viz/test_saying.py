@@ -86,6 +86,17 @@ def test_labels_keep_the_gpus_number_and_the_ranks_name(open_page, page_of, shar
     assert "MPI" not in labels[: labels.index("Rank 0")]
 
 
+def test_labels_name_no_gpu_without_one_and_stay_whole_beside_a_thread(open_page, page_of):
+    rank = Rank(0, 1)
+    rank.collective(0, 1000)
+    for thread in 1234567, 1234568:
+        rank.event(Kind.API, "clFinish", 2000, 3000, thread=thread)
+    labels = open_page(page_of([rank]), "tab=run&path=on").page.evaluate(_LABELS)
+    assert labels.count("Device calls") == 2
+    assert {"Critical path", "1234567"} <= set(labels)
+    assert not any("GPU" in label for label in labels)
+
+
 def test_legend_is_whole_in_a_small_window_and_in_the_picture(open_page, shared_page):
     report = open_page(shared_page, "tab=run&waits=on&path=on")
     report.page.set_viewport_size({"width": 1024, "height": 768})

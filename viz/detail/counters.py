@@ -14,7 +14,7 @@ from mpitrace.viz.overview.strips import Period
 
 
 class Series(Struct):
-    #: What its block is filed under.
+    #: Identifies the series' block, in the block's `track` column.
     id: int
     track: int
     name: int

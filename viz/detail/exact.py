@@ -21,7 +21,7 @@ BLOCK_ROWS = 1 << 14
 #: These do not grow with the run's length, and so are kept for all of it.
 BINNED_TABLES = ["counters", "binned_waits", "binned_path"]
 TABLES = ["events", "messages", "collectives", "waits", "path", *BINNED_TABLES]
-#: With the times, what a sum needs. These come first in a block of events, and are its head.
+#: An interval's sum needs only these and the times. They come first in a block: its head.
 _SUMMED_FIELDS = ["name", "kind", "track", "count"]
 HEAD_COLUMNS = 2 + len(_SUMMED_FIELDS)
 _PLAIN_FIELDS = [
@@ -48,7 +48,7 @@ class Block(Struct, gc=False, omit_defaults=True):
 
 
 class Detail:
-    """Takes batches that have a `process`, in its order, and at least one row."""
+    """Packs batches into blocks. A batch must be sorted by `process`, and not be empty."""
 
     def __init__(self, blocks: BlockWriter) -> None:
         self.index: dict[str, list[Block]] = defaultdict(list)
@@ -152,8 +152,8 @@ def _steps(values: Integers, firsts: Integers) -> Integers:
 def _coded_times(starts: Integers, durations: Integers, firsts: Integers) -> dict[str, Column]:
     """Starts as small numbers; page/decode.js is the inverse.
 
-    0 repeats both times of the previous event. Otherwise, less one, the low bit says whether the
-    rest counts from the previous event's end (1) or from its start (0).
+    Code 0 repeats the previous event's start and duration. Any other is 1 + 2 * offset + flag: the
+    offset counts from the previous event's end if the flag is 1, and from its start if it is 0.
     """
     step = starts[1:] - starts[:-1]
     follows = step >= durations[:-1]

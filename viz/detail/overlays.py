@@ -9,7 +9,7 @@ from mpitrace.viz.detail.exact import Detail
 from mpitrace.viz.overview.levels import FULL, quantised
 from mpitrace.viz.overview.strips import Period, Strip, cover, runs_by_key
 
-#: A process with more waits than this has them in bins as well; and likewise the path.
+#: A process with more waits than this, or a path with more segments, is also stored in bins.
 BINS = 4096
 _WAIT_FIELDS = "kind", "cause_track", "share"
 
@@ -53,7 +53,7 @@ class BinnedWaits:
 
 
 def add_path(path: Frame, detail: Detail, table: str = "path") -> None:
-    """One series for all processes, filed under the first."""
+    """The path is one series for all processes, and is stored under process 0."""
     path["process"] = np.zeros(len(path), np.int32)
     detail.add_spans(table, path)
 

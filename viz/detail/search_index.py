@@ -6,7 +6,7 @@ from mpitrace.columns.frames import Frame
 
 #: The first and last process, and the first and last start, between which a name's events lie.
 Bounds = tuple[int, int, int, int]
-#: Names from this number on share one entry, so that a million of them do not take a million.
+#: Names from this number on share one entry, which bounds the index's size.
 LAST_INDEXED_NAME = 1 << 16
 
 

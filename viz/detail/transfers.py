@@ -1,4 +1,4 @@
-"""Figures for the charts of messages and copies, gathered while their tables go by."""
+"""Figures for the charts of messages and copies, accumulated batch by batch."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The timeline's lanes, and where the overview has each."""
+"""The timeline's lanes, and the position of each in the overview."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -69,7 +69,7 @@ class Lanes:
         self.overview.add_sheets(strips_by_sheet, blocks)
 
     def extend(self, other: "Lanes") -> None:
-        """Takes over the lanes of later processes."""
+        """Appends the lanes of later processes."""
         for lane in other.lanes:
             lane.sheet += len(self.overview.sheets)
             lane.first_strip += self.overview.strips
@@ -78,7 +78,7 @@ class Lanes:
         self.overlap.extend(other.overlap)
 
     def add_overlap(self, blocks: BlockWriter) -> None:
-        """Once all processes are in, gives each shared GPU a lane of its own."""
+        """After the last process, gives each shared GPU a lane of its own."""
         sheets = []
         for gpu, shares in self.overlap.strips():
             strips = [Strip(len(busy)) for busy in shares]

@@ -123,7 +123,7 @@ class Placer:
 
 
 def _by_strip(ranges: _Growing, depths: NDArray[np.uint8]) -> list[tuple[Strip, Integers]]:
-    """Nested ranges have a strip for each depth; the deepest go into one that is not kept."""
+    """Groups nested ranges by depth, one strip each. Those too deep to show get a dummy strip."""
     bins = len(ranges.strips[0].busy)
     while len(ranges.strips) < min(ranges.stacker.rows, MAX_RANGE_STRIPS):
         ranges.strips.append(Strip(bins))

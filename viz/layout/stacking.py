@@ -14,7 +14,7 @@ class Stacker:
 
     def __init__(self) -> None:
         self.rows = 1
-        #: For each row.
+        #: For each row, when its last event ends.
         self._busy_until: list[int] = []
 
     def place_in_line(self, start_ns: int, end_ns: int) -> bool:
@@ -56,8 +56,8 @@ def _rows(starts: Integers, ends: Integers) -> Integers:
     open_before = events - np.searchsorted(sorted_ends, starts, "right")
     open_after = np.searchsorted(starts, sorted_ends, "left") - events - 1
 
-    # Among events with the same number of others open, starts and ends alternate; so each start
-    # inherits the row of the end before it.
+    # At any one nesting level, starts and ends alternate; so each starting event takes the row of
+    # the event that last ended at its level.
     narrow = np.min_scalar_type(int(open_before.max()))  # numpy sorts small integers by radix.
     starters = np.argsort(open_before.astype(narrow), kind="stable")
     enders = by_end[np.argsort(open_after.astype(narrow), kind="stable")]

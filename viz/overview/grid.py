@@ -12,13 +12,13 @@ from mpitrace.viz.overview.strips import Period
 
 #: The finest overview has at most one bin per this many events of a track.
 EVENTS_PER_BIN = 8
-#: Over all tracks of one process, whose overview is held whole.
+#: Summed over one process's tracks, because all of its overview is in memory at once.
 MAX_PROCESS_BINS = 1 << 21
-#: Of the size limit, for each bin of each track; this leaves most of the room to exact events.
+#: At most one bin per this many bytes of the size limit, which leaves most to exact events.
 LIMIT_BYTES_PER_BIN = 16
-#: Over all shared GPUs.
+#: Summed over all shared GPUs.
 MAX_SHARED_BINS = 1 << 19
-#: A process with more tracks than this counts as several where the coarsest bins are chosen.
+#: In choosing the coarsest level, every this many tracks count as one process.
 USUAL_TRACKS = 4
 
 

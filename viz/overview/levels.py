@@ -50,7 +50,7 @@ class Overview:
         self._content: list[Column] = [np.zeros(0, np.uint8)]
 
     def add_sheets(self, sheets: Sequence[Sequence[Strip]], blocks: BlockWriter) -> None:
-        """Takes the finest level."""
+        """Takes each sheet's strips at the finest level, and derives the coarser levels."""
         coarsest: list[tuple[Shares, Contents]] = []
         for strips in sheets:
             level = [(strip.busy, strip.content) for strip in strips]

@@ -1,6 +1,6 @@
 """When several processes had work on one GPU at once.
 
-Processes are read apart from each other, so an exact answer would need all their work in memory.
+Processes are read separately, so an exact answer would need all their work in memory.
 The overview samples instants instead; the page computes the exact overlap from exact events.
 """
 
@@ -14,7 +14,7 @@ from mpitrace.viz.overview.strips import Shares
 
 INSTANTS_PER_BIN = 32
 
-#: One for each instant, eight to a byte.
+#: One bit for each sampled instant, packed eight to a byte.
 Bits = NDArray[np.uint8]
 
 _SHARE_OF_BYTE = np.array([it.bit_count() / INSTANTS_PER_BIN for it in range(256)], np.float32)

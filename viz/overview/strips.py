@@ -12,7 +12,7 @@ from mpitrace.model.events import Floats, Integers
 Contents = NDArray[np.uint32]
 Shares = NDArray[np.float32]
 
-#: Of a bin. No event is shorter, so that none vanishes in rounding.
+#: Events are widened to at least this share of a bin, so that none vanishes in rounding.
 _LEAST_SHARE = 2.0**-26
 
 
@@ -35,7 +35,7 @@ class Strip:
     def __init__(self, bins: int) -> None:
         self.busy: Shares = np.zeros(bins, np.float32)
         self.content: Contents = np.zeros(bins, np.uint32)
-        #: How far the events so far have got, in bins.
+        #: The latest end of the events added so far, in bins.
         self.reach = 0.0
 
 
@@ -44,12 +44,12 @@ class Covered(NamedTuple):
 
     lefts: Floats
     rights: Floats
-    #: For each strip, what turns those into bins from the period's start.
+    #: For each strip, the offset that turns `lefts` and `rights` into bins from the period's start.
     shifts: Floats
 
 
 def runs_by_key(keys: Integers, chosen: Integers) -> tuple[Integers, Integers, Integers]:
-    """The chosen rows key by key, as `cover` takes them; and each key's count and first row."""
+    """Groups the chosen rows by key. Returns them, each key's count, and each key's first row."""
     if not len(keys := keys.take(chosen)):
         return chosen, chosen, chosen
     keys -= keys.min()
@@ -69,7 +69,7 @@ def cover(
 ) -> Covered:
     """Adds the next events of several strips: `counts` for each in turn, at least 1, in order.
 
-    The bins that they touch are laid end to end, so that many strips take as few calls as one.
+    The strips' bins are concatenated, so that one set of numpy calls handles all strips.
     """
     firsts = counts.cumsum() - counts
     bins, reach = np.array([(len(strip.busy), strip.reach) for strip in strips]).T
@@ -81,7 +81,7 @@ def cover(
         )
     low = np.minimum(np.floor(starts[firsts] * scales), bins - 1)
     high = np.floor(last_ends * scales + _LEAST_SHARE)
-    # A spare bin parts each strip from the next.
+    # A spare bin separates each strip from the next.
     widths = (high - low + 2).astype(np.int64)
     places = widths.cumsum() - widths
     shifts = low - places

@@ -227,7 +227,7 @@ export class TimelineView extends EventTarget {
     const { chosen, store } = this;
     const byRank = chosen.processes.size > MAX_PROCESSES_BY_TIME;
     const blocks = store.blocksOf(chosen.processes);
-    const entries = blocksWith(blocks, this.trace.manifest.sightings, names);
+    const entries = blocksWith(blocks, this.trace.manifest.name_bounds, names);
     const outside = -direction * Infinity;
     const onScreen = [...this.frame.processes].at(direction > 0 ? 0 : -1);
     const process = (byRank ? onScreen : undefined) ?? outside;

@@ -147,7 +147,7 @@ interface Manifest {
   base_bins: number;
   columns: Record<TableName, string[]>;
   /** By name: the first and last process, and start, between which its exact events lie. */
-  sightings: Record<number, [number, number, number, number]>;
+  name_bounds: Record<number, [number, number, number, number]>;
 }
 
 interface BlockEntry {
@@ -203,6 +203,7 @@ interface Shape {
   dynamic_shared_bytes: number | null;
   occupancy: number | null;
   counters: [string, number][];
+  group_size: number | null;
 }
 interface Appendix {
   views: View[];
@@ -220,6 +221,8 @@ interface Appendix {
   communicator_sizes: number[];
   settings: { name: string; value: string; ranks: number[] }[];
 }
+
+type EventTest = (fields: Columns, i: number) => boolean;
 
 /** A lane's events within one block: their positions, and the latest end up to each. */
 interface LaneEvents {

@@ -12,7 +12,7 @@ from mpitrace.viz.payload.packing import element
 
 #: Charged to each block for its entry in the page's index.
 INDEX_BYTES = 48
-#: The blocks of small processes are copied many at a time.
+#: Large enough that the small blocks of short processes do not take a system call each.
 BUFFER_BYTES = 1 << 16
 
 

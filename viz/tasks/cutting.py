@@ -1,7 +1,7 @@
-"""Cuts a trace's tables into tasks, one for each task, and reads a task.
+"""Splits a trace's tables into tasks for the workers, and reads a task's rows.
 
-Where an event lies in its lane depends on all before it, so one task has all of a process's
-events. The other tables are cut anywhere.
+An event's depth in its lane depends on all earlier events, so one task has all of a process's
+events. The other tables can be split at any row.
 """
 
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ _OVERVIEW_FIELDS: dict[TableName, tuple[str, ...]] = {
     "messages": ("send_ns", "receive_ns", "receiver", "bytes"),
     "waits": ("start_ns", "end_ns", "track", "kind"),
 }
-#: What exact blocks need besides.
+#: The further fields that exact blocks need.
 _EXACT_FIELDS: dict[TableName, tuple[str, ...]] = {
     "events": tuple(it for it in MERGED_EVENT.names or () if it not in _OVERVIEW_FIELDS["events"]),
     "messages": ("send_row", "send_done_row", "receive_row", "receive_done_row"),
@@ -55,18 +55,18 @@ def selected_rows(selection: Selection) -> list[DrawTask]:
 
 
 def is_worth_a_pool(selection: Selection) -> bool:
-    """Whether the work outweighs starting one."""
+    """Whether there is enough work to pay for starting worker processes."""
     rows = sum(len(rows) for _, rows in selected_rows(selection))
     return rows + PROCESS_ROWS * int(selection.processes.sum()) > POOL_ROWS
 
 
 def cut_into_tasks(selection: Selection) -> list[DrawTask]:
-    """Events come first: theirs are the longest tasks, and the others fill the gaps."""
+    """Tasks of events take longest and so come first; the shorter ones then balance the load."""
     tasks: list[DrawTask] = []
     offsets = selection.merged.offsets("events")
     work = (offsets + PROCESS_ROWS * np.arange(len(offsets))) // TASK_ROWS
     for run in selection.process_runs():
-        # A process that crosses a multiple of a task's size ends its task.
+        # A new task starts wherever the cumulative work passes a multiple of TASK_ROWS.
         crossing = np.flatnonzero(np.diff(work[run.start : run.stop])) + run.start + 1
         firsts = [run.start, *crossing.tolist()]
         for processes in map(range, firsts, [*firsts[1:], run.stop]):
@@ -77,7 +77,7 @@ def cut_into_tasks(selection: Selection) -> list[DrawTask]:
     return tasks
 
 
-#: Each batch, and whether it was read whole, for exact blocks.
+#: Each batch, and whether it lies before the cutoff and so has the fields of exact blocks.
 Batches = Iterator[tuple[Frame, bool]]
 
 

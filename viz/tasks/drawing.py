@@ -1,4 +1,4 @@
-"""Draws one task of a table, and gathers what the tasks yield."""
+"""Turns one task's rows into lanes, blocks and chart data, and combines the tasks' results."""
 
 from dataclasses import dataclass, field
 
@@ -29,7 +29,7 @@ class Drawn:
     locations: list[BlockLocation] = field(default_factory=list)
     index: dict[str, list[Block]] = field(default_factory=dict)
     columns: dict[str, list[str]] = field(default_factory=dict)
-    #: By name, those of the page's elements that are finished.
+    #: Finished HTML elements, by name.
     elements: dict[str, bytes] = field(default_factory=dict)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Foresees how much exact detail will fit a page, so that no task packs the rest."""
+"""Estimates how much exact detail will fit a page, so that no task packs the rest."""
 
 import io
 from dataclasses import replace
@@ -16,10 +16,10 @@ from mpitrace.viz.tasks.drawing import draw_task
 MIN_BYTES_PER_PROCESS = 1 << 18
 #: Real traces take 4 to 10 bytes for each row. Tables that fit at this rate are not sampled.
 AMPLE_ROW_BYTES = 16
-#: So much more than the limit is packed, since the samples may mislead.
+#: Tasks pack this multiple of the limit, since the estimate may be too high.
 MARGIN = 1.2
 SAMPLE_ROWS = 2048
-#: As many samples as would lie before the cutoff at the ample rate.
+#: The number of samples wanted before the cutoff, if rows took AMPLE_ROW_BYTES.
 SAMPLES_PER_LIMIT = 12
 MAX_SAMPLES = 512
 #: A sample costs about half as much as drawing this many rows.
@@ -27,8 +27,8 @@ ROWS_PER_SAMPLE = 1 << 15
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-def foresee_cutoff(selection: Selection, grid: Grid, max_bytes: int) -> Cutoff:
-    """Packs a few rows from all over the tables; each sample stands for as many as the others."""
+def estimate_cutoff(selection: Selection, grid: Grid, max_bytes: int) -> Cutoff:
+    """Packs evenly spread samples of the tables, and extrapolates from their sizes."""
     processes = int(selection.processes.sum())
     is_roomy = processes == 1 or max_bytes >= processes * MIN_BYTES_PER_PROCESS
     cutoff = Cutoff("time" if is_roomy else "process")
@@ -42,7 +42,7 @@ def foresee_cutoff(selection: Selection, grid: Grid, max_bytes: int) -> Cutoff:
     affordable = SAMPLES_PER_LIMIT + total_rows // ROWS_PER_SAMPLE
     count = int(min(excess * SAMPLES_PER_LIMIT, affordable, MAX_SAMPLES))
     coarse = replace(grid, bins=[grid.base_bins] * len(grid.bins), shared_bins=1)
-    # Unlike even steps, these never fall on the same time in every process.
+    # A fixed stride could sample the same time in every process; golden-ratio steps cannot.
     places = np.arange(1, count + 1) * _GOLDEN_RATIO % 1 * total_rows
     costs = []
     for place in places.astype(np.int64).tolist():

@@ -84,10 +84,11 @@ export function showTogether(timeline, wanted) {
   // The first stays among its neighbours, which tell what else its rank was doing.
   const others = [...new Set(rows)].slice(1).filter(({ key }) => !pinned.includes(key));
   let room = Math.min(windowHeight * MAX_PINNED_SHARE, windowHeight - rows[0].height);
-  const keys = others.flatMap(({ key, height }) => {
+  const fitting = others.filter(({ height }) => {
     room -= height;
-    return room >= 0 ? [key] : [];
+    return room >= 0;
   });
+  const keys = fitting.sort((a, b) => a.top - b.top).map(({ key }) => key);
   if (keys.length < others.length)
     timeline.say(`Only ${keys.length + 1} of ${others.length + 1} lanes fit on the screen.`);
   settings.set({ pinned: [...pinned, ...keys] });

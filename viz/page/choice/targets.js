@@ -4,11 +4,11 @@ import { Direction, KIND_KEYS, Kind, Role, Wait } from "../constants.js";
 import { readCode } from "../data/payload.js";
 import { bestEvent } from "../data/queries.js";
 import { blocksWith } from "../data/search.js";
+import { sizeTests } from "./by-size.js";
 import { longestGap, overlapOf, stretchesOf } from "./on-path.js";
 
 /** @import { Trace } from "../data/trace.js" */
 /** @import { TimelineView } from "../timeline.js" */
-/** @typedef {(fields: Columns, i: number) => boolean} Test */
 
 const KIND_OF_VIEW = { kernel: Kind.KERNEL, mpi: Kind.MPI, api: Kind.API, range: Kind.RANGE };
 const CALL_ROLES = [Role.MPI, Role.API, Role.RANGE, Role.CODE];
@@ -82,6 +82,14 @@ export function finderOf(timeline, view, row) {
         : null;
     case "copy":
       return () => longest(timeline, row, copyTest(row));
+    case "size":
+      return async () => {
+        for (const test of sizeTests(timeline, row)) {
+          const target = await longest(timeline, row, test);
+          if (target) return target;
+        }
+        return null;
+      };
     case "site":
     case "function":
       return async () => longest(timeline, row, siteTest(trace, await readCode(), view, row));
@@ -120,14 +128,14 @@ function numbersOf(trace, name) {
   return Uint8Array.from(trace.manifest.names, (each) => Number(each === name));
 }
 
-/** @param {SummaryRow} row @returns {Test} */
+/** @param {SummaryRow} row @returns {EventTest} */
 function copyTest({ direction, sizes: [least, most] = [-Infinity, Infinity] }) {
   const wanted = Direction[direction] ?? Direction.UNKNOWN;
   return ({ kind, variant, bytes }, i) =>
     kind[i] === Kind.COPY && variant[i] === wanted && bytes[i] >= least && bytes[i] <= most;
 }
 
-/** @param {Trace} trace @param {Code} code @param {string} view @param {SummaryRow} row @returns {Test} */
+/** @param {Trace} trace @param {Code} code @param {string} view @param {SummaryRow} row @returns {EventTest} */
 function siteTest(trace, { frames, paths }, view, row) {
   /** @param {Site | undefined} site */
   const isIt = (site) =>
@@ -147,7 +155,7 @@ function siteTest(trace, { frames, paths }, view, row) {
 }
 
 /** The longest such event of the row's rank, or else of the rank that spent most on it.
- * @param {TimelineView} timeline @param {SummaryRow} row @param {Test} test
+ * @param {TimelineView} timeline @param {SummaryRow} row @param {EventTest} test
  * @param {Uint8Array} [names] if known, spares blocks @returns {Promise<Target | null>} */
 async function longest({ trace, store, chosen }, row, test, names) {
   const rank = row.rank ?? row.max_rank;
@@ -157,7 +165,7 @@ async function longest({ trace, store, chosen }, row, test, names) {
     "rank" in row ? [own] : [chosen.ranks.has(rank) ? own : [], chosen.processes, trace.shown];
   for (const processes of groups) {
     const all = store.blocksOf(processes);
-    const entries = names ? blocksWith(all, trace.manifest.sightings, names) : all;
+    const entries = names ? blocksWith(all, trace.manifest.name_bounds, names) : all;
     const event = await bestEvent(store, entries, ({ fields, start, end }, i) =>
       test(fields, i) ? end[i] - start[i] : -1,
     );
@@ -170,7 +178,7 @@ async function longest({ trace, store, chosen }, row, test, names) {
  * @param {TimelineView} timeline @param {SummaryRow} row @param {number} wanted a kind */
 async function byName(timeline, row, wanted) {
   const names = numbersOf(timeline.trace, row.name);
-  /** @type {Test} */
+  /** @type {EventTest} */
   const test = ({ kind, name }, i) => kind[i] === wanted && names[name[i]] === 1;
   const target = await longest(timeline, row, test, names);
   return target && { ...target, state: { search: `"${row.short_name ?? row.name}"` } };
@@ -235,7 +243,7 @@ async function mostOnPath({ trace, store }, row) {
     return target && { ...target, state };
   }
   const names = numbersOf(trace, row.name);
-  /** @type {Test} */
+  /** @type {EventTest} */
   const test =
     row.kind === "copy"
       ? copyTest({ direction: row.name })

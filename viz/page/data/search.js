@@ -11,11 +11,11 @@ import { eventAt } from "./event.js";
 export const MAX_PROCESSES_BY_TIME = 128;
 
 /** The blocks that may hold one of the names.
- * @param {BlockEntry[]} entries @param {Manifest["sightings"]} sightings @param {Uint8Array} names */
-export function blocksWith(entries, sightings, names) {
+ * @param {BlockEntry[]} entries @param {Manifest["name_bounds"]} bounds @param {Uint8Array} names */
+export function blocksWith(entries, bounds, names) {
   let [first, last, from, to] = [Infinity, -Infinity, Infinity, -Infinity];
   names.forEach((isWanted, name) => {
-    const seen = isWanted && sightings[Math.min(name, LAST_INDEXED_NAME)];
+    const seen = isWanted && bounds[Math.min(name, LAST_INDEXED_NAME)];
     if (!seen) return;
     [first, last] = [Math.min(first, seen[0]), Math.max(last, seen[1])];
     [from, to] = [Math.min(from, seen[2]), Math.max(to, seen[3])];

@@ -175,12 +175,18 @@ function drawLabel(context, { palette: { theme }, trace }, { row, y: top }) {
   const room = GUTTER - 8 - x;
   // A tall row has space for its note on a second line.
   const twoLines = row.height >= 34;
+  const titleFont = `${row.leads ? 600 : 400} ${isHeading ? 11 : 12}px ${theme.font}`;
+  context.font = titleFont;
+  const spare = room - context.measureText(row.title).width - 6;
   context.font = `11px ${theme.font}`;
-  const note = fitted(context, row.note, twoLines ? room : room * 0.55);
+  // A thread's bare number says more than a title that is cut short.
+  const isTight = !twoLines && context.measureText(row.note).width > spare;
+  const wanted = isTight ? row.note.replace(/^thread /, "") : row.note;
+  const note = fitted(context, wanted, twoLines ? room : room * 0.55);
   const noteWidth = note && !twoLines ? context.measureText(note).width + 6 : 0;
   if (twoLines) context.fillText(note, x, y + 14);
   else context.fillText(note, GUTTER - 2 - noteWidth, y);
-  context.font = `${row.leads ? 600 : 400} ${isHeading ? 11 : 12}px ${theme.font}`;
+  context.font = titleFont;
   context.fillStyle = isIncomplete ? theme.alert : isHeading ? theme.muted : theme.text;
   context.fillText(fitted(context, row.title + (isIncomplete ? " ⚠" : ""), room - noteWidth), x, y);
 }

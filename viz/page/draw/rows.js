@@ -52,7 +52,7 @@ export class Rows {
     });
 
     if (path === "on") {
-      const note = `host above, ${trace.manifest.device_word} below`;
+      const note = gpus.length ? `host above, ${trace.manifest.device_word} below` : "";
       this.pinned.unshift({ ...blankRow("path", "Critical path"), type: "path", note, height: 34 });
     }
 

@@ -113,11 +113,12 @@ function furtherCharts(timeline, appendix) {
   const isPooled = (appendix.traffic?.processes_per_cell ?? 1) > 1 && !chosen.isAll;
   const calls = rowsOf(appendix, "size")
     .filter((row) => row.bytes_per_s && !row.name.startsWith("copy"))
-    .map(({ name, count, total_bytes, bytes_per_s }) => ({
-      series: name,
-      count,
-      mean_bytes: total_bytes / count,
-      bytes_per_s,
+    .map((row) => ({
+      ...row,
+      series: row.name,
+      count: row.count,
+      mean_bytes: row.total_bytes / row.count,
+      bytes_per_s: row.bytes_per_s,
     }));
   const onPage = trace.shown.length < trace.processes.length ? "this page's ranks" : "all ranks";
   const content = [
@@ -125,7 +126,7 @@ function furtherCharts(timeline, appendix) {
       timeline,
       "Step times",
       stepTimes(rowsOf(appendix, "step")),
-      `${appendix.steps?.text}. A click zooms to a step.`,
+      `${trace.isPart || !chosen.isAll ? `${WHOLE} ` : ""}${appendix.steps?.text}. A click zooms to a step.`,
     ),
     ...titled(
       timeline,
@@ -136,10 +137,7 @@ function furtherCharts(timeline, appendix) {
     ...titled(
       timeline,
       "Bandwidth by message size",
-      bandwidthBySize(calls, ({ series: name }) => [
-        name.startsWith("MPI_") ? "mpi" : "size",
-        { name },
-      ]),
+      bandwidthBySize(calls, (row) => ["size", row]),
       WHOLE,
     ),
     ...kernelChooser(timeline, rowsOf(appendix, "kernel").slice(0, MAX_OFFERED_KERNELS)),
