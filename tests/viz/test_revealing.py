@@ -75,7 +75,7 @@ def is_of_size(row, seen):
         name = seen["name"]
     size = event["bytes"]
     if row["name"] == "ncclAllGather":
-        size *= seen["shape"]["group_size"] or seen["run_ranks"]
+        size *= seen["shape"]["group_size"] or (1 if row["unpaired"] else seen["run_ranks"])
     found, wanted = (it.lower().replace("_", "") for it in (name, row["name"]))
     return found.startswith(wanted) and size <= row["bytes"] < 2 * size
 

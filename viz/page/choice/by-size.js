@@ -34,7 +34,8 @@ export function sizeTests({ trace, appendix }, row) {
     }
     return row.in_parts[kind[i] === Kind.RANGE && !isNccl ? "pytorch" : "nccl"] ? null : 1;
   };
-  const ranks = trace.processOfRank.size;
+  // The table does not scale a collective whose other members it did not find.
+  const ranks = row.unpaired === row.count ? 1 : trace.processOfRank.size;
   return [
     (fields, i) => isInClass(fields.bytes[i] * (scaleOf(fields, i) ?? ranks)),
     (fields, i) =>
