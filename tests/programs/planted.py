@@ -112,10 +112,10 @@ def launch_bound(step):
     global planted_ns
     gpu.launch("step", WORK_MS)
     gpu.synchronize()
-    started = time.perf_counter_ns()
+    started = time.thread_time_ns()
     for _ in range(3000 if slow else 0):
         gpu.launch("tiny", 0.001)
-    planted_ns += time.perf_counter_ns() - started - 3000 * 1000
+    planted_ns += time.thread_time_ns() - started - 3000 * 1000
     gpu.synchronize()
 
 
