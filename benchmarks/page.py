@@ -51,7 +51,10 @@ SUM = """async () => {
     const began = performance.now();
     dispatchEvent(new KeyboardEvent("keydown", { key: "0" }));
     dispatchEvent(new KeyboardEvent("keydown", { key: "i" }));
-    while (!document.querySelector("#selection table")) await new Promise(requestAnimationFrame);
+    // Asking in every frame would keep the compositor busy, which takes a core from the sum.
+    while (!document.querySelector("#selection table"))
+        await new Promise((go) => setTimeout(go, 10));
+    await new Promise(requestAnimationFrame);
     return performance.now() - began;
 }"""
 

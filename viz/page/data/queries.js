@@ -1,6 +1,6 @@
 // Questions that are answered by going through blocks of exact events.
 
-import { KIND_SLOTS, Kind } from "../constants.js";
+import { KIND_SLOTS, Kind, ROLE_OF_KIND } from "../constants.js";
 import { decodeTimes } from "./decode.js";
 import { eventAt } from "./event.js";
 
@@ -19,14 +19,19 @@ export async function summarise(store, chosen, [from, to], signal, onProgress) {
   const [start, end] = [new Float64Array(longest), new Float64Array(longest)];
   // By name * KIND_SLOTS + kind: a count, and then a time.
   const sums = new Float64Array(2 * store.nameCount * KIND_SLOTS);
+  // Where whole processes are chosen, it is enough to leave out kinds without a lane at the end.
+  const isSplit = chosen.splitsProcesses;
   /** @param {BlockEntry} entry @param {Columns} fields */
   const add = (entry, { start_code, duration_ns, name, kind, count, track }) => {
     decodeTimes(entry, start_code, duration_ns, start, end);
-    for (let i = 0; i < entry.count && start[i] < to; i++) {
-      if ((end[i] <= from && start[i] < from) || !chosen.has(track[i], kind[i])) continue;
+    for (let i = 0; i < entry.count; i++) {
+      const first = start[i];
+      const last = end[i];
+      if (first >= to) break;
+      if ((last <= from && first < from) || (isSplit && !chosen.has(track[i], kind[i]))) continue;
       const at = 2 * (name[i] * KIND_SLOTS + kind[i]);
       sums[at] += count[i];
-      sums[at + 1] += Math.min(end[i], to) - Math.max(start[i], from);
+      sums[at + 1] += (last < to ? last : to) - (first > from ? first : from);
     }
   };
   for await (const done of store.scanHeads(entries, add)) {
@@ -36,7 +41,7 @@ export async function summarise(store, chosen, [from, to], signal, onProgress) {
   const totals = [];
   for (let key = 0; 2 * key < sums.length; key++) {
     const [name, kind] = [Math.floor(key / KIND_SLOTS), key % KIND_SLOTS];
-    if (sums[2 * key])
+    if (sums[2 * key] && ROLE_OF_KIND[kind])
       totals.push({ name, kind, count: sums[2 * key], total_ns: sums[2 * key + 1] });
   }
   return totals.sort((a, b) => b.total_ns - a.total_ns);

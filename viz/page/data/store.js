@@ -13,8 +13,8 @@ import { inflateHeads, unpackColumns, unpackFrom } from "./unpack.js";
 /** About 350 MB, and well above what one view may need. */
 const CACHED_EVENTS = 3_000_000;
 /** Heads are inflated together, so many events at a time. */
-const BATCH_EVENTS = 250_000;
-const BATCHES_AHEAD = 2;
+const BATCH_EVENTS = 60_000;
+const BATCHES_AHEAD = 4;
 const TILE_WEIGHT = 2_000;
 /** Blocks inflated at once; more would only delay the next frame. */
 const CONCURRENT_LOADS = 6;

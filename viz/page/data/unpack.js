@@ -36,15 +36,18 @@ const WORKER_SOURCE = `onmessage = ({ data, ports: [port] }) =>
   (${inflateBytes})(data, "deflate-raw").then(
     (buffer) => port.postMessage(buffer, [buffer]),
     (error) => port.postMessage(error.message));`;
-/** @type {Worker | undefined} */
-let worker;
+/** Inflating is the slower half of a sum, so two threads share it. */
+const WORKERS = 2;
+/** @type {Worker[]} The one that was used longest ago comes first. */
+const workers = [];
 
-/** On another thread, so that this one can add up meanwhile.
+/** On other threads, so that this one can add up meanwhile.
  * @param {Uint8Array<ArrayBuffer>} bytes @returns {Promise<ArrayBuffer>} */
 function inflateAside(bytes) {
-  worker ??= new Worker(
-    URL.createObjectURL(new Blob([WORKER_SOURCE], { type: "text/javascript" })),
-  );
+  const worker =
+    (workers.length === WORKERS && workers.shift()) ||
+    new Worker(URL.createObjectURL(new Blob([WORKER_SOURCE], { type: "text/javascript" })));
+  workers.push(worker);
   const { port1, port2 } = new MessageChannel();
   worker.postMessage(bytes, [bytes.buffer, port2]);
   return new Promise((resolve, reject) => {
@@ -97,6 +100,7 @@ export function unpackFrom(buffer, offset, most, spare = []) {
 function narrow(planes, length, low, column = new Int32Array(length)) {
   const base = low | 0;
   if (planes.length === 0) column.fill(base, 0, length);
+  else if (planes.length === length && base === 0) column.set(planes);
   else if (planes.length === length) for (let i = 0; i < length; i++) column[i] = base + planes[i];
   else if (planes.length === 2 * length)
     for (let i = 0; i < length; i++) column[i] = base + planes[i] + (planes[length + i] << 8);

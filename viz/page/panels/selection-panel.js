@@ -15,6 +15,8 @@ import { sortableTable } from "./table.js";
 
 /** An interval is summed up once it has stopped changing for this long. */
 const SETTLE_MS = 40;
+/** Painting the progress more often would slow the sum down. */
+const PROGRESS_MS = 500;
 /** @type {Column[]} */
 const INTERVAL_COLUMNS = [
   { key: "name", heading: "name", unit: "name" },
@@ -141,7 +143,10 @@ function aboutInterval(timeline, interval, signal) {
   const placeholder = hint("Adding up…");
   setTimeout(async () => {
     if (signal.aborted) return;
+    let shownAt = performance.now();
     const totals = await summarise(store, chosen, [from, to], signal, (done) => {
+      if (performance.now() - shownAt < PROGRESS_MS) return;
+      shownAt = performance.now();
       placeholder.textContent = `Adding up… ${Math.floor(100 * done)}%. Filter the lanes for a quicker answer.`;
     });
     const rows = totals.map((total) => ({
