@@ -28,12 +28,13 @@ def test_wheel_holds_the_whole_package_and_nothing_else(wheel):
             ("", "mpitrace/**/*.py"),
             ("mpitrace/", "launch/**/*.py"),
             ("mpitrace/", "viz/**/*.py"),
-            ("mpitrace/", "viz/page/*"),
+            ("mpitrace/", "viz/page/**/*.*"),
         )
         for path in REPOSITORY.glob(pattern)
         if "native" not in path.relative_to(REPOSITORY).parts
     ]
     built = ["mpitrace/launch/libmpitrace_recorder.so", "mpitrace/py.typed"]
+    built += ["mpitrace/launch/mpitrace_sampler"]
     built += ["mpitrace/launch/libmpitrace_opencl.so", "mpitrace/columns/libmpitrace_loops.so"]
     assert {name for name in names if ".dist-info/" not in name} == {*sources, *built}
 

@@ -31,7 +31,7 @@ export async function summarise(store, chosen, [from, to], signal, onProgress) {
       if ((last <= from && first < from) || (isSplit && !chosen.has(track[i], kind[i]))) continue;
       const at = 2 * (name[i] * KIND_SLOTS + kind[i]);
       sums[at] += count[i];
-      sums[at + 1] += (last < to ? last : to) - (first > from ? first : from);
+      sums[at + 1] += Math.min(last, to) - Math.max(first, from);
     }
   };
   for await (const done of store.scanHeads(entries, add)) {
