@@ -23,7 +23,7 @@ def waits(rank, kind):
 def test_real_kineto_trace_gives_the_waits_that_its_json_states(test_data):
     path = test_data / "kineto/event_sync/event_sync_trace.json.gz"
     with gzip.open(path, "rt") as text:
-        rank = Recorded(read_kineto(path, text))
+        rank = Recorded(read_kineto(path, text)[0])
     assert waits(rank, Kind.STREAM_WAIT) == [(1389, 24, 20, (367683 - 367666) * 1000)]
     assert waits(rank, Kind.AWAIT) == [
         (54, 20, None, (349057 - 348706) * 1000),
@@ -47,7 +47,7 @@ def test_kineto_peer_copy_has_both_gpus_and_overhead_its_kind(tmp_path):
     events.append(common | {"cat": "gpu_memcpy", "name": "Memcpy PtoP", "args": ends})
     (path := tmp_path / "a.json").write_text(json.dumps({"traceEvents": events}))
     with path.open() as text:
-        rank = Recorded(read_kineto(path, text))
+        rank = Recorded(read_kineto(path, text)[0])
     assert rank.of(Kind.COPY)[["peer", "tag"]].tolist() == [(2, 3)]
     assert all(len(rank.of(kind, name)) == 1 for name, kind in OVERHEAD.items())
 

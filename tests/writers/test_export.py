@@ -133,13 +133,14 @@ def test_csv_is_the_same_in_any_batches(window_ns, run, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("to", ["csv", "perfetto"])
-def test_export_that_runs_out_of_room_leaves_the_earlier_one_whole(to, run, tmp_path):
+def test_export_that_runs_out_of_room_leaves_the_earlier_one_whole(to, run, tmp_path, monkeypatch):
     def contents():
         return {it: it.read_bytes() for it in (tmp_path / "out").rglob("*") if it.is_file()}
 
     trace, limits = mpitrace.load(run), resource.getrlimit(resource.RLIMIT_FSIZE)
     trace.select(ranks=[1]).export(tmp_path / "out" / "t", to=to)
     earlier = contents()
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # The limit would cut a .pyc short.
     # Room for the messages, but not for the kernels.
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
     try:
