@@ -34,7 +34,10 @@ def test_wheel_holds_the_whole_package_and_nothing_else(wheel):
         if "native" not in path.relative_to(REPOSITORY).parts
     ]
     built = ["mpitrace/launch/libmpitrace_recorder.so", "mpitrace/py.typed"]
-    built += ["mpitrace/launch/mpitrace_sampler"]
+    built += [
+        "mpitrace/launch/mpitrace_sampler",
+        f"mpitrace-{wheel.name.split('-')[1]}.data/scripts/mpitrace",
+    ]
     built += ["mpitrace/launch/libmpitrace_opencl.so", "mpitrace/columns/libmpitrace_loops.so"]
     assert {name for name in names if ".dist-info/" not in name} == {*sources, *built}
 
