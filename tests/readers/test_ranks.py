@@ -65,3 +65,10 @@ def test_users_choice_wins_also_after_a_merge_without_it(tmp_path):
 def test_choice_for_a_file_that_is_not_there_is_refused(tmp_path):
     with pytest.raises(mpitrace.MpitraceError, match=r"b\.json: none of the traces has that name"):
         load(tmp_path, {"a.json": kineto()}, rank_of={"b.json": 1})
+
+
+@pytest.mark.parametrize("folder", ["kineto", "otf2"])
+def test_folder_of_unrelated_traces_gives_one_of_them_whole(folder, test_data):
+    runs = [mpitrace.load(it).run for it in (test_data / folder).iterdir() if it.is_dir()]
+    run = mpitrace.load(test_data / folder).run
+    assert (run.ranks, run.events) in [(it.ranks, it.events) for it in runs]

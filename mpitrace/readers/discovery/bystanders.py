@@ -47,7 +47,8 @@ def without_helpers(
     def is_helper(recording: Recording) -> bool:
         process = recording.process
         if process.rank is not None:  # As rank 0 of a process group of its own.
-            rivals = () if _uses_gpu(recording) else on_gpus.get(process.rank, ())
+            is_worker = _uses_gpu(recording) or "mpi" in process.sources
+            rivals = () if is_worker else on_gpus.get(process.rank, ())
             return any(_overlap(recording, it) for it in rivals)
         if is_whole or _uses_gpu(recording) or "mpi" in process.sources:
             return is_whole

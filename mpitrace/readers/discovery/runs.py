@@ -19,6 +19,8 @@ from mpitrace.text.units import counted
 
 #: Ranks that never overlap in time may still be one run: a short program, or clocks that differ.
 SAME_RUN_GAP_NS = 10 * 10**9
+#: Files in different folders may come from hosts with wrong clocks, but not this wrong.
+UNRELATED_GAP_NS = 7 * 86_400 * 10**9
 
 
 @dataclass
@@ -36,6 +38,8 @@ class FoundRun:
 
     def __str__(self) -> str:
         started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.start_ns // 10**9))
+        if self.start_ns < 365 * 86_400 * 10**9:  # Its files have no date.
+            return f"{counted(len(self.ranks), 'rank')}, in {self.recordings[0].path.parent.name}/"
         return f"{counted(len(self.ranks), 'rank')}, started {started}"
 
 
@@ -51,8 +55,10 @@ def choose_run(
     stating = [it for it in free if it.process.rank is not None]
     notices += about_helpers
     notices += settle_conflicts(stating, {it.process.rank for it in recordings}, names)
-    runs = _runs(stating, lambda it: it.process.rank) or _runs_without_ranks(free, names)
-    runs = runs or [FoundRun(0, 0)]
+    runs = _runs(stating, lambda it: it.process.rank)
+    unrelated = [it for it in free if it.process.rank is None and _is_unrelated(it, runs)]
+    runs += _runs_without_ranks(unrelated, names)
+    runs = sorted(runs, key=lambda run: run.start_ns) or [FoundRun(0, 0)]
     if number is not None and not 1 <= number <= len(runs):
         raise MpitraceError(f"there is no run {number}, only {counted(len(runs), 'run')}")
     number = number or len(runs)
@@ -80,6 +86,15 @@ def choose_run(
         text = f"found {len(runs)} runs; this is run {number} ({chosen}). "
         notices.append(Notice("note", text + f"For another, add {' or '.join(others[-3:])}"))
     return members, notices, len(runs)
+
+
+def _is_unrelated(recording: Recording, runs: list[FoundRun]) -> bool:
+    start_ns, end_ns = unix_span_ns(recording.process)
+    return all(
+        max(start_ns - run.end_ns, run.start_ns - end_ns) > UNRELATED_GAP_NS
+        and recording.path.parent != run.recordings[0].path.parent
+        for run in runs
+    )
 
 
 def _may_be_mixed(one: FoundRun, other: FoundRun) -> bool:
@@ -127,15 +142,17 @@ def _apart_in_time(run: FoundRun, names: FileNames) -> list[FoundRun]:
     parts: list[FoundRun] = []
     for recording in sorted(run.recordings, key=lambda it: unix_span_ns(it.process)):
         part = FoundRun(*unix_span_ns(recording.process), [recording], {id(recording)})
-        if parts and (
-            part.start_ns - parts[-1].end_ns < SAME_RUN_GAP_NS
-            or recording.path == parts[-1].recordings[-1].path
-            or recording.path.parent != parts[-1].recordings[-1].path.parent
-        ):
+        if parts and _continues(parts[-1], recording):
             parts[-1].absorb(part)
         else:
             parts.append(part)
     return parts
+
+
+def _continues(run: FoundRun, recording: Recording) -> bool:
+    path, last = recording.path, run.recordings[-1].path
+    most_ns = SAME_RUN_GAP_NS if path.parent == last.parent else UNRELATED_GAP_NS
+    return path == last or unix_span_ns(recording.process)[0] - run.end_ns < most_ns
 
 
 def _runs(recordings: list[Recording], rank_of: Callable[[Recording], object]) -> list[FoundRun]:
