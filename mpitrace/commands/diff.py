@@ -10,6 +10,7 @@ examples:
 import argparse
 import math
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -107,13 +108,16 @@ def run(options: argparse.Namespace) -> int:
     else:
         if not more:
             _print_changes(result)
-        if more or len({row["ranks"] for row in result["scaling"]}) > 1:
+        if more or options.weak or len({row["ranks"] for row in result["scaling"]}) > 1:
             print("\n" * (not more) + f"{scaling_title(result)}, start-up aside")
             _print_scaling(result)
         if options.output:
             print(f"\nCharts: {options.output}")
     for path, trace in zip(paths, traces, strict=True):
         reports.print_notices(trace.run, f"{path}: ")
+    if more and len(programs := {_program_of(it) for it in traces} - {""}) > 1:
+        names = printable(", ".join(sorted(programs)))
+        print(f"mpitrace: note: these runs are of different programs: {names}", file=sys.stderr)
     slower = [] if options.fail_above is None else regressions(result, options.fail_above)
     for row in slower[:SHOWN_ROWS]:
         how = _how_much_slower(row)
@@ -138,6 +142,14 @@ def _side(path: Path, number: int | None, options: argparse.Namespace) -> Trace:
     return trace
 
 
+def _program_of(trace: Trace) -> str:
+    """Without its arguments, which a study may well vary."""
+    command = trace.run.command
+    return " ".join(
+        Path(it).name for it in command[:1] + [it for it in command[1:] if it.endswith(".py")][:1]
+    )
+
+
 def _how_much_slower(row: Row) -> str:
     if (share := row["change_share"]) is None:
         return "is new"
@@ -159,7 +171,15 @@ def _print_scaling(study: dict[str, Any]) -> None:
         "\nWhat stops scaling"
         + (" (time on the slowest rank)" if parts else ": nothing that was recorded")
     )
-    times = [Column(f"{at}", f"on {run['ranks']:,}", "ns") for at, run in enumerate(runs)]
+    sizes = Counter(run["ranks"] for run in runs)
+    times = [
+        Column(
+            f"{at}",
+            f"on {it['ranks']:,}" + f" (run {it['run'] + 1})" * (sizes[it["ranks"]] > 1),
+            "ns",
+        )
+        for at, it in enumerate(runs)
+    ]
     verdict = Column("excess_ns", "over ideal", "ns"), Column("from_ranks", "from ranks", "count")
     rows = [
         it | {f"{at}": ns for at, ns in enumerate(it["times_ns"])} for it in parts[:SHOWN_PARTS]

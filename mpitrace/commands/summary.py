@@ -10,6 +10,11 @@ from mpitrace.commands.arguments import options as shared
 from mpitrace.commands.output import reports, terminal
 from mpitrace.text.views import VIEWS, default_view, view_for
 
+WHY_EMPTY = {
+    "site": "No chosen event has a call path. Only mpitrace's own recordings can have those.",
+    "function": "No sample lies outside a call. Only mpitrace's own recordings can have samples.",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_inputs(parser)
@@ -32,6 +37,8 @@ def run(options: argparse.Namespace) -> int:
     terminal.print_rows(view_for(by, trace.gpus), rows[: options.top], options.format)
     if options.top and options.format == "text" and rows[options.top :]:
         print(f"… and {len(rows) - options.top:,} more")
+    if not rows and by in WHY_EMPTY and options.format == "text":
+        terminal.print_wrapped("", WHY_EMPTY[by])
     if by == "step" and options.format == "text":
         terminal.print_wrapped("", f"{trace.steps()['text']}.")
     reports.print_notices(trace.run)

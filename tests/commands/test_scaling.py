@@ -72,3 +72,14 @@ def test_regression_check_is_refused_for_a_study(runs):
 def test_page_is_not_written_over_a_trace(runs):
     [target] = runs[1].glob("*.h5")
     assert "holds a trace" in command("diff", *runs, "-o", target).stderr
+
+
+def test_study_tells_runs_of_one_size_apart_and_notes_another_program(runs, tmp_path):
+    ranks = [Rank(it, 4, command=["python", "/src/other.py", "-n"]) for it in range(4)]
+    for rank in ranks:
+        rank.collective(0, 90 * MS)
+    result = succeeded(command("diff", *runs, write_run(tmp_path / "other", ranks)))
+    assert "on 4 (run 1)  on 4 (run 4)" in result.stdout
+    assert "different programs: python other.py, simulated" in result.stderr
+    assert "different programs" not in succeeded(command("diff", *runs)).stderr
+    assert "Every run has 4 ranks" in succeeded(command("diff", runs[0], runs[0], "--weak")).stdout
