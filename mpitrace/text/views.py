@@ -206,6 +206,7 @@ VIEWS = {
             Column("name", "name", "name"),
             Column("total_ns", "total", "ns"),
             Column("share", "of run", "share"),
+            Column("category", "mostly", "text"),
             Column("function", "most in", "name"),
             Column("where", "where", "text"),
         ),

@@ -1,6 +1,7 @@
 """Verdicts and findings: of other people's recordings, and of simulated runs with one cause."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import mpitrace
 from mpitrace.model.layout import Direction, Kind, OffCpu
 from mpitrace.model.metadata import Track
-from tests.analysis.invariants import check_invariants
+from tests.analysis.invariants import check_invariants, figure
 from tests.analysis.test_waits import random_run
 from tests.synthetic import Rank, write_run
 
@@ -213,3 +214,66 @@ def test_late_receiver_is_told_to_post_early_only_if_it_does_not(posts_early, tm
     (finding,) = (it for it in checked(tmp_path, ranks).findings() if it["kind"] == "late_receiver")
     assert (finding["ranks"], finding["gain_ns"]) == ([1], pytest.approx(200 * MS, rel=0.01))
     assert ("MPI_Irecv" in finding["advice"]) != posts_early
+
+
+def test_rank_that_a_late_receiver_held_up_is_not_blamed_for_the_same_work(tmp_path):
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for start in range(0, 400 * MS, 40 * MS):
+        ranks[0].send(1, start, start + 20 * MS + 10, 1 << 20)
+        ranks[0].range("work", start + 20 * MS + 10, start + 40 * MS)
+        ranks[0].collective(start + 40 * MS, start + 40 * MS)
+        ranks[1].range("work", start, start + 20 * MS - 10)
+        ranks[1].receive(0, start + 20 * MS - 10, start + 20 * MS + 10, 1 << 20)
+        ranks[1].collective(start + 20 * MS + 10, start + 40 * MS)
+    trace = checked(tmp_path, ranks)
+    assert kinds_and_ranks(trace) == [("late_receiver", [1])]
+    assert trace.findings()[0]["gain_ns"] == pytest.approx(200 * MS, rel=0.01)
+
+
+def test_last_rank_of_a_pipeline_is_no_late_sender(tmp_path):
+    ranks = [Rank(rank, 3) for rank in range(3)]
+    for start in range(0, 300 * MS, 30 * MS):
+        for number, rank in enumerate(ranks):
+            turn = start + number * 10 * MS
+            if number:
+                rank.receive(number - 1, start, turn)
+            rank.range("stage", turn, turn + 10 * MS - 10)
+            if number < 2:
+                rank.send(number + 1, turn + 10 * MS - 10, turn + 10 * MS)
+            rank.collective(turn + 10 * MS, start + 30 * MS)
+    ((kind, named),) = kinds_and_ranks(checked(tmp_path, ranks))
+    assert kind == "late_sender"
+    assert 2 not in named
+
+
+def test_rank_with_the_mean_work_is_not_told_to_shed_any(tmp_path):
+    ranks = [Rank(rank, 3) for rank in range(3)]
+    for start in range(0, 300 * MS, 30 * MS):
+        for rank, ns in zip(ranks, (10 * MS, 20 * MS + 1000, 30 * MS), strict=True):
+            rank.range("solve", start, start + ns)
+            rank.collective(start + ns, start + 30 * MS)
+    assert kinds_and_ranks(checked(tmp_path, ranks)) == [("imbalance", [2])]
+
+
+def test_lack_of_cpus_before_the_ranks_meet_is_minor(tmp_path):
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for rank in ranks:
+        rank.mpi("MPI_Init", 0, MS)
+        for start, end in ((MS, 100 * MS), (110 * MS, 112 * MS)):
+            rank.event(Kind.OFF_CPU, "", start, end, variant=OffCpu.DESCHEDULED)
+        for ms in range(100, 131):
+            rank.collective(ms * MS, ms * MS + 10)
+    trace = checked(tmp_path, ranks)
+    assert (trace.findings(), trace.minor_findings()[0]["kind"]) == ([], "cpu_starved")
+
+
+def test_gain_never_exceeds_the_time_that_its_sentence_gives(recordings):
+    (finding,) = recordings["kineto/rccl_fused"].findings()
+    assert finding["gain_ns"] <= figure(re.search(r"[\d.]+ ms", finding["text"])[0])
+
+
+def test_slow_launch_is_not_told_to_move_to_the_device(recordings):
+    (finding,) = recordings["kineto/amd"].findings()
+    assert "hipLaunchKernel" in finding["text"]
+    assert "warm-up" in finding["advice"]
+    assert recordings["kineto/amd"].steps()["text"].startswith("2 steps of 49.1 µs to 9.33 ms")

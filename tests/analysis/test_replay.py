@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mpitrace
-from mpitrace.model.layout import Direction, Kind, Operation
+from mpitrace.model.layout import Direction, Kind, OffCpu, Operation
 from mpitrace.model.metadata import Gpu, Track
 from tests.analysis.test_waits import random_run
 from tests.merging.test_scale import cut_small
@@ -114,6 +114,25 @@ def test_range_has_the_work_that_it_launches_or_hands_to_another_thread(load):
     trace = load([rank])
     assert predicted_ms(trace, faster={"backward": 2}) == pytest.approx(6, abs=0.001)
     assert predicted_ms(trace, faster={"forward": 2}) == pytest.approx(9, abs=0.001)
+
+
+def test_prediction_says_what_sleep_it_could_not_give_to_a_function(load):
+    rank = Rank(0, 1, pid=1, has_cpu_times=True)
+    main = ("main", "app.c", 3)
+    rank.event(Kind.CODE, "sample", 0, 10 * MS, path=rank.path(main, sampled=True))
+    rank.event(Kind.OFF_CPU, "", 10 * MS, 40 * MS, variant=OffCpu.BLOCKED)
+    rank.collective(40 * MS, 40 * MS, path=rank.path(main))
+    prediction = load([rank]).predict(faster={"main": math.inf})
+    assert prediction["predicted_ns"] == 30 * MS
+    assert "Up to 30.0 ms asleep or blocked" in prediction["text"]
+
+
+def test_chosen_ranks_limit_a_change_and_are_not_said_to_wait_for_each_other(tmp_path):
+    trace = mpitrace.load(write_run(tmp_path, barriers([10, 10, 30]))).select(ranks=[0, 1])
+    assert "waiting for other ranks" in trace.verdict()["waiting_text"]
+    assert "just as long" in trace.predict(faster={"work": 2})["text"]
+    with pytest.raises(mpitrace.MpitraceError, match="spend nothing"):
+        trace.predict(faster={"work@2": 2})
 
 
 def test_leaves_of_a_reduce_need_nobody(tmp_path):

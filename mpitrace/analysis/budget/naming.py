@@ -140,7 +140,7 @@ def _largest_part(run_index: RunIndex, rows: Frame, with_scope: bool = True) -> 
             text = "sleep, I/O or locks"
         if site and (where := call_site_text(site)):
             verb = "launched from" if kinds_of(label) in is_gpu_work else "called from"
-            verb = "before the call in" if is_own_code or label == LAUNCH else verb
+            verb = "before a call made in" if is_own_code or label == LAUNCH else verb
             text += f" {'mostly ' * (site_share < NEARLY_ALL)}{verb} {where}"
     scope, scope_share = largest(own, "scope")
     if with_scope and scope_share >= NEARLY_ALL and quoted(run_index.names[scope]) not in text:

@@ -169,6 +169,10 @@ class Segmenter:
         rows[unknown] = self._next_calls(segments["start"][unknown])
         return code.sites_of(paths[rows])
 
+    def next_paths(self, segments: Frame) -> Integers:
+        """The call path of the next call on each one's track."""
+        return np.append(self.activity.path, ABSENT)[self._next_calls(segments["start"])]
+
     def scopes(self, segments: Frame) -> Integers:
         """The name of the innermost range, operators aside, around each or around its launch."""
         activity = self.activity

@@ -71,7 +71,7 @@ def _finding(ledger: Ledger, number: int, cause: Cause, gain_ns: int) -> Row | N
     text = f"{cause.describe(format_ranks(ranks), waiting_text)}. {cause.remedy} would gain "
     text += ledger.share_text(gain_ns) if gain_ns else "nothing, as other work then bounds the run"
     if not cause.is_lasting and ledger.matters(gain_ns):
-        text += ", but only once, before the ranks first meet"
+        text += ", but mostly just once, before the ranks first meet"
     (shown,) = evidence.rows()
     return {
         "kind": cause.kind,

@@ -18,6 +18,7 @@ from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.analysis.tables.verdict import cannot_see_partners
 from mpitrace.analysis.waits.of_threads import handed_over
 from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
 from mpitrace.errors import MpitraceError
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.kinds import is_activity
@@ -27,13 +28,17 @@ from mpitrace.selection.selection import rank_set
 from mpitrace.text.names import short_name
 from mpitrace.text.units import format_ns, format_ranks
 
-#: For each `Faster`, the time that it applied to.
-MATCHED = Aggregate("matched", ("number",))
+#: For each `Faster`, the time that it applied to; and by track, unsampled time that may be its too.
+MATCHED, UNSAMPLED = Aggregate("matched", ("number",)), Aggregate("unsampled", ("number", "track"))
+#: A prediction mentions unsampled time from this share of the run on.
+NOTABLE_SHARE = 0.02
 
 
 class Faster(NamedTuple):
     #: As the user wrote it.
     target: str
+    #: The same in words.
+    subject: str
     #: Which names, call paths and directions of copies it means, each followed by False for ABSENT.
     names: Mask
     paths: Mask
@@ -56,7 +61,7 @@ def faster_of(run_index: RunIndex, factors: Mapping[str, float]) -> list[Faster]
 def _faster(run_index: RunIndex, target: str, factor: float) -> Faster:
     if not isinstance(factor, int | float) or math.isnan(factor) or factor < 1e-6:
         raise MpitraceError(f"{target!r} cannot be {factor!r} times as fast; 2 halves its time")
-    name, ranks = target, run_index.selected_ranks
+    name, ranks, where = target, run_index.selected_ranks, ""
     head, _, tail = target.rpartition("@")
     if head and tail[:1].isdecimal() and target not in run_index.names:
         try:
@@ -66,6 +71,8 @@ def _faster(run_index: RunIndex, target: str, factor: float) -> Faster:
         if not ranks.any():
             has = format_ranks(run_index.ranks.tolist())
             raise MpitraceError(f"{target!r} names none of this trace's {has}")
+        where = f" on {format_ranks(run_index.ranks[ranks].tolist())}"
+        ranks &= run_index.selected_ranks
     frames = run_index.code.named.frames
     functions = {
         at for at, it in enumerate(frames) if it.function and _is_called(it.function, name)
@@ -81,9 +88,8 @@ def _faster(run_index: RunIndex, target: str, factor: float) -> Faster:
             + (f"did you mean {close}?" if close else "`mpitrace summary --by …` lists them")
         )
     by_name, by_path, by_direction = (np.array([*it, False]) for it in (names, paths, directions))
-    return Faster(
-        target, by_name, by_path, by_direction, ranks[run_index.rank_of_track], 1 / factor
-    )
+    tracks = ranks[run_index.rank_of_track]
+    return Faster(target, quoted(name) + where, by_name, by_path, by_direction, tracks, 1 / factor)
 
 
 def _is_called(full_name: str, name: str) -> bool:
@@ -105,14 +111,23 @@ def savings_if(
     work = segmenter.of(segmenter.working)
     work["factor"] = np.ones(len(work))
     work, selected = overlaid(work, as_layer(times), -work["track"] * run_index.span_ns)
-    work, matched_ns = work.compress(selected != ABSENT), []
-    for faster in what_if.faster:
+    work, matched_ns, unsampled = (
+        work.compress(selected != ABSENT),
+        [],
+        [_unsampled(0, work.cut(0, 0))],
+    )
+    for number, faster in enumerate(what_if.faster):
         work, inside = overlaid(work, as_layer(_times_of(segmenter, faster)))
         sampled = np.append(activity.path, ABSENT)[work["sample"]]
         chosen = (inside != ABSENT) | faster.names[work["function"]] | faster.paths[sampled]
         chosen &= faster.tracks[work["track"]]
         work["factor"][chosen] *= faster.factor
         matched_ns.append(lengths_of(work)[chosen].sum())
+        asleep = (work["category"] == int(Category.BLOCKED)) & (work["sample"] == ABSENT)
+        unknown = work.compress(asleep & ~chosen & faster.tracks[work["track"]])
+        unsampled.append(
+            _unsampled(number, unknown.compress(faster.paths[segmenter.next_paths(unknown)]))
+        )
     if what_if.ideal_network:
         chosen = run_index.selected_ranks[run_index.rank_of_track[work["track"]]]
         work["factor"][chosen & (work["category"] == int(Category.COMMUNICATION))] = 0
@@ -121,7 +136,13 @@ def savings_if(
         window = intervals.intersection(times, intervals.between(*segmenter.survey.working_ns))
         spans, rates = balanced(segmenter, work, run_index.selected_ranks, window)
     matched = MATCHED.of(number=np.arange(len(matched_ns)), ns=np.array(matched_ns, np.int64))
+    matched |= UNSAMPLED.of(**Frame.joined(unsampled).columns)
     return savings_of(activity, spans, rates, np.zeros(actions, np.bool_)), matched
+
+
+def _unsampled(number: int, segments: Frame) -> Frame:
+    numbers = np.full(len(segments), number)
+    return Frame(number=numbers, track=segments["track"], ns=lengths_of(segments))
 
 
 def prediction_row(results: Results, what_if: WhatIf, gain_ns: int) -> Row:
@@ -132,14 +153,23 @@ def prediction_row(results: Results, what_if: WhatIf, gain_ns: int) -> Row:
                 f"the chosen ranks and time spend nothing in {faster.target!r}, except to wait"
             )
         speed = "took no time" if not faster.factor else f"were {1 / faster.factor:g} times as fast"
-        changes.append(f"{quoted(faster.target)} {speed}")
-    changes += ["every rank had the mean work"] * what_if.balance
+        changes.append(f"{faster.subject} {speed}")
+    changes += ["every rank had the mean work between each two synchronisations"] * what_if.balance
     changes += ["transfers took no time"] * what_if.ideal_network
     run_ns = results.run_index.run_ns
     text = f"If {' and '.join(changes) or 'nothing changed'}, the run would take "
-    text += f"{format_ns(run_ns - gain_ns)} instead of {format_ns(run_ns)}"
-    if gain_ns:
+    if abs(gain_ns) <= 0.0005 * run_ns:
+        text += f"just as long, {format_ns(run_ns)}"
+    else:
+        text += f"{format_ns(run_ns - gain_ns)} instead of {format_ns(run_ns)}"
         text += f": {abs(gain_ns) / run_ns:.1%} {'less' if gain_ns > 0 else 'more'}"
+    for it in results.aggregates[UNSAMPLED].best("ns", "number").rows():
+        if it["ns"] >= NOTABLE_SHARE * run_ns:
+            subject = what_if.faster[it["number"]].subject
+            text += (
+                f". Up to {format_ns(it['ns'])} asleep or blocked on one rank may belong to "
+                f"{subject} too, but has no samples and was left as it is"
+            )
     if (what_if.ideal_network or what_if.balance) and cannot_see_partners(results):
         text += ". But this trace cannot tell waiting for a partner from a transfer"
     return {

@@ -174,7 +174,8 @@ def _waiting(results: Results) -> Row:
     run, parts = results.merged.run, []
     seen = len(run_index.ranks) > 1 and _shows_partners(results)
     if seen:
-        parts.append(f"{for_ranks:.0%} waiting for {'each other' if ranks > 1 else 'others'}")
+        whom = "each other" if run_index.selected_ranks.all() else "other ranks"
+        parts.append(f"{for_ranks:.0%} waiting for {whom}")
     if run_index.gpus:
         parts.append(f"{for_devices:.0%} in calls that waited for a device")
     whose = "the rank's" if ranks == 1 else f"the {ranks:,} ranks'"

@@ -206,6 +206,11 @@ def host_bound(ledger: Ledger) -> Iterator[Cause]:
     long_share = rows["ns"][rows["marks"] & int(Mark.LONG_GAP) != 0].sum() / cost_ns
     idle = format_ns(ledger.whole_ns(owned._replace(other_labels=None)))
     gaps = f"mostly in gaps {'over' if long_share >= 0.5 else 'under'} 0.5 ms"
+    advice = f"Make that code faster, run it in another thread, or move it to the {device}."
+    if long_share < 0.5:
+        advice = "Launch fewer, larger kernels: use larger batches, fusion or a graph."
+    elif rows["ns"][rows["category"] == Category.LAUNCHING].sum() >= MOST * cost_ns:
+        advice = "Make fewer of those calls; if only the first is slow, record after a warm-up."
     ledger.charge(owned)
     yield Cause(
         kind="host_bound",
@@ -220,7 +225,5 @@ def host_bound(ledger: Ledger) -> Iterator[Cause]:
         ),
         change=Shorten(owned),
         remedy="A host that kept up",
-        advice=f"Make that code faster, run it in another thread, or move it to the {device}."
-        if long_share >= 0.5
-        else "Launch fewer, larger kernels: use larger batches, fusion or a graph.",
+        advice=advice,
     )

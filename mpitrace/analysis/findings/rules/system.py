@@ -8,6 +8,7 @@ from mpitrace.analysis.budget.categories import Category
 from mpitrace.analysis.budget.naming import MOST, largest, name_code
 from mpitrace.analysis.findings.cause import Cause, Filter, Shorten
 from mpitrace.analysis.findings.ledger import Ledger
+from mpitrace.analysis.findings.marks.mark import Mark
 from mpitrace.analysis.slices.labels import label_of
 from mpitrace.analysis.tables import summary
 from mpitrace.analysis.tables.verdict import cannot_see_partners
@@ -21,20 +22,22 @@ SMALL_MESSAGE_BYTES, MANY_CALLS = 4096, 100
 
 
 def cpu_starved(ledger: Ledger) -> Iterator[Cause]:
-    owned = Filter((Category.DESCHEDULED,))
-    rows = ledger.rows(owned)
-    if not ledger.matters(cost_ns := rows["ns"].sum()):
+    # Ranks compete for CPUs while they load their libraries, which says little about the rest.
+    owned = Filter((Category.DESCHEDULED,), Mark.IN_WINDOW | Mark.SETTLED)
+    if not (is_lasting := ledger.matters(ledger.rows(owned)["ns"].sum())):
+        owned = owned._replace(marks=Mark.IN_WINDOW)
+    if not ledger.matters(cost_ns := ledger.rows(owned)["ns"].sum()):
         return
     crowded = crowding(ledger.results.merged.processes)
     yield Cause(
         kind="cpu_starved",
         owned=owned,
         cost_ns=cost_ns,
-        is_lasting=ledger.is_lasting(rows, cost_ns),
+        is_lasting=is_lasting,
         ranks=None,
         site=None,
         describe=lambda ranks, _: (
-            f"for {format_ns(cost_ns)} the run stood still because a thread of {ranks} was ready "
+            f"for {format_ns(cost_ns)} the run stood still because on {ranks} a thread was ready "
             f"but had no CPU{f'; {crowded}' if crowded else ''}"
         ),
         change=Shorten(owned),
@@ -69,7 +72,7 @@ def exposed_communication(ledger: Ledger) -> Iterator[Cause]:
         is_sized = bool(call["bytes"]) or name == "MPI_Barrier"
         if call["name"] == name and is_sized:
             text += f". The {call['count']:,} calls of {name}"
-            text += f" send {format_bytes(size)} each" if size else " only synchronise"
+            text += f" send {format_bytes(size)} on average" if size else " only synchronise"
             if size <= SMALL_MESSAGE_BYTES and call["count"] >= MANY_CALLS:
                 advice = "Make fewer of these calls: combine several into one."
     ledger.charge(owned)

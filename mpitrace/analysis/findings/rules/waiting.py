@@ -19,7 +19,14 @@ from mpitrace.analysis.findings.cause import (
 from mpitrace.analysis.findings.ledger import Ledger
 from mpitrace.analysis.findings.marks.lateness import few_of
 from mpitrace.analysis.findings.marks.mark import Mark
-from mpitrace.analysis.findings.rules.excess import AWAITED, MOSTLY, Blame, Loads, find_blame
+from mpitrace.analysis.findings.rules.excess import (
+    AWAITED,
+    HARDLY,
+    MOSTLY,
+    Blame,
+    Loads,
+    find_blame,
+)
 from mpitrace.analysis.slices.labels import NOT_BEGUN
 from mpitrace.analysis.tables.totals import TOTALS, of_kind
 from mpitrace.columns.frames import Frame
@@ -31,13 +38,17 @@ from mpitrace.text.units import format_ns, format_ranks
 
 #: A rank is named if it caused this much of what the worst one did.
 FAIR_SHARE = 0.2
+#: An excess that explains less of a rank's lateness than this is not passed off as all of it.
+ALL_BUT_NOISE = 0.8
+PAIR_KINDS = Wait.LATE_SENDER, Wait.LATE_RECEIVER
 
 
 def late_ranks(ledger: Ledger) -> Iterator[Cause]:
     if not ledger.matters(ledger.rows(AWAITED)["ns"].sum()):
         return
     loads = Loads(ledger)
-    blames = [it for it in find_blame(ledger, loads) if ledger.matters(it.ns.sum())]
+    blames = [_without_followers(ledger, loads, it) for it in find_blame(ledger, loads)]
+    blames = [it for it in blames if ledger.matters(it.ns.sum())]
     causes = [_cause_of(ledger, loads, it) for it in blames]
     with_more_work: list[list[int] | None] = []
     for cause, blame in zip(causes, blames, strict=True):
@@ -49,6 +60,23 @@ def late_ranks(ledger: Ledger) -> Iterator[Cause]:
         yield cause
 
 
+def _without_followers(ledger: Ledger, loads: Loads, blame: Blame) -> Blame:
+    """With equal work, a rank that waited for a late message is then late itself, but no cause."""
+    tracks = np.isin(ledger.run_index.rank_of_track, blame.ranks)
+    late = ledger.rows(AWAITED._replace(tracks=tracks))
+    awaited_ns = np.bincount(late["rank"], late["ns"], loads.size)
+    for kind in () if blame.is_excess else PAIR_KINDS:
+        by_one_ns = np.bincount(late["rank"], _awaited_by_one_ns(late, kind), loads.size)
+        is_partner = by_one_ns > awaited_ns / 2
+        if (share := awaited_ns[is_partner].sum() / max(awaited_ns.sum(), 1)) >= HARDLY:
+            own = late.compress(is_partner[late["rank"]])
+            kept = np.isin(blame.codes, codes_of(ledger.run_index, own))
+            if (kept_ns := blame.ns[kept].sum()) > 0:
+                ns = blame.ns[kept] * min(share * blame.ns.sum() / kept_ns, 1)
+                return Blame(np.flatnonzero(is_partner), blame.codes[kept], ns, False)
+    return blame
+
+
 class _Story(NamedTuple):
     """What the late ranks did, to be followed by the code; and what to do about it."""
 
@@ -56,6 +84,7 @@ class _Story(NamedTuple):
     change: Change
     remedy: str
     advice: str
+    has_code: bool = True
 
 
 def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
@@ -78,17 +107,21 @@ def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
         if not (are_few or few_wait_little or pair_kind):
             kind = "imbalance"
             cost_ns = min(cost_ns, spent_ns.max() - spent_ns[loads.workers].mean())
-        what = _excess_text(ledger, kind, spent_ns, named, loads.workers)
-        extra = owned._replace(tracks=named[run_index.rank_of_track])
-        story = (
-            _extra_job(what, extra) if blame.is_extra else _more_work(what, ledger, loads, named)
-        )
+        what, more_ns = _excess(ledger, kind, spent_ns, named, loads.workers)
+        if blame.is_extra:
+            story = _extra_job(what, owned._replace(tracks=named[run_index.rank_of_track]))
+        else:
+            story = _more_work(what, ledger, loads, named)
+            if named.sum() == 1 and more_ns < ALL_BUT_NOISE * cost_ns:
+                what = f"fell behind by {format_ns(cost_ns)} in all, {what}"
+                story = story._replace(what=what, remedy="Evening out all of that")
     else:
         story = _in_turn(loads) if named.sum() > 1 else _behind(loads)
     if pair_kind and not _has_more_work(loads, named, cost_ns):
         story = _wrong_order(ledger, pair_kind, named)
 
     code, advice = name_code(run_index, rows), story.advice
+    what = story.what + code.after_time * story.has_code
     if not run_index.knows_cpu_use and (crowded := crowding(ledger.results.merged.processes)):
         advice += f" But {crowded}, so a rank may just be waiting for its turn."
     return Cause(
@@ -98,7 +131,7 @@ def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
         is_lasting=ledger.is_lasting(late, cost_ns),
         ranks=run_index.ranks[named].tolist(),
         site=code.site,
-        describe=lambda ranks, waiting: f"{ranks} {story.what}{code.after_time}{waiting}",
+        describe=lambda ranks, waiting: f"{ranks} {what}{waiting}",
         change=story.change,
         remedy=story.remedy,
         advice=advice,
@@ -108,10 +141,11 @@ def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
 
 def _late_start() -> _Story:
     return _Story(
-        "still spent time",
+        "began to record later than the others",
         Shorten(Filter((Category.UNRECORDED,), labels=np.array([NOT_BEGUN]))),
         "Beginning all ranks together",
         "Record several steps, to see whether it is always late, and why.",
+        has_code=False,
     )
 
 
@@ -165,13 +199,15 @@ def _weighted(ledger: Ledger, rows: Frame, blame: Blame) -> Frame:
     return rows
 
 
-def _pair_kind(late: Frame) -> Wait | None:
+def _awaited_by_one_ns(late: Frame, kind: Wait) -> Floats:
     """A rank that several wait for at once is no partner's problem, but a straggler."""
-    by_one = late["ns"] * (late["marks"] & int(Mark.BY_SEVERAL | Mark.MOST_WAIT) == 0)
-    for kind in (Wait.LATE_SENDER, Wait.LATE_RECEIVER):
-        if by_one[late["marks"] & int(Mark[kind.name]) != 0].sum() > late["ns"].sum() / 2:
-            return kind
-    return None
+    wanted = Mark[kind.name]
+    return late["ns"] * (late["marks"] & int(wanted | Mark.BY_SEVERAL | Mark.MOST_WAIT) == wanted)
+
+
+def _pair_kind(late: Frame) -> Wait | None:
+    half_ns = late["ns"].sum() / 2
+    return next((it for it in PAIR_KINDS if _awaited_by_one_ns(late, it).sum() > half_ns), None)
 
 
 def _heavy(spent_ns: Floats, workers: Mask) -> tuple[Mask, bool]:
@@ -180,20 +216,22 @@ def _heavy(spent_ns: Floats, workers: Mask) -> tuple[Mask, bool]:
     drops = -np.diff(falling)[: few_of(len(falling))]
     if len(drops) and drops.max() >= MOSTLY * (falling[0] - falling[-1]):
         return workers & (spent_ns >= falling[drops.argmax()]), True
-    return workers & (spent_ns > falling.mean()), False
+    above_mean_ns = spent_ns - falling.mean()
+    return workers & (above_mean_ns > FAIR_SHARE * above_mean_ns[workers].max()), False
 
 
-def _excess_text(ledger: Ledger, kind: str, spent_ns: Floats, named: Mask, workers: Mask) -> str:
+def _excess(
+    ledger: Ledger, kind: str, spent_ns: Floats, named: Mask, workers: Mask
+) -> tuple[str, float]:
+    """How much more time the named ranks spent than the rest: in words, and as a figure."""
     others = workers & ~named if (workers & ~named).any() else workers
     if kind == "imbalance":
         least = np.flatnonzero(others)[spent_ns[others].argmin()]
-        return (
-            f"spent up to {format_ns(spent_ns[named].max() - spent_ns[least])} more than rank "
-            f"{ledger.run_index.ranks[least]}"
-        )
+        more_ns, rank = spent_ns[named].max() - spent_ns[least], ledger.run_index.ranks[least]
+        return f"spent up to {format_ns(more_ns)} more than rank {rank}", more_ns
     more_ns = max(spent_ns[named].mean() - spent_ns[others].mean(), 0)
     whom = "the others" if others.sum() > 1 else f"rank {ledger.run_index.ranks[others][0]}"
-    return f"spent {format_ns(more_ns)} more than {whom}"
+    return f"spent {format_ns(more_ns)} more than {whom}", more_ns
 
 
 def _has_more_work(loads: Loads, named: Mask, cost_ns: float) -> bool:
