@@ -95,3 +95,14 @@ def test_redacted_page_has_no_source_directory(trace):
     assert "app.py:20" in tables
     assert "ann" not in tables
     assert "secret" not in tables
+
+
+def test_sample_does_not_reach_back_into_another_range(tmp_path):
+    rank = Rank(0, 1, pid=1)
+    rank.range("write", 0, 10 * MS)
+    rank.range("solve", 10 * MS, 20 * MS)
+    for function, start, end in (("save", 0, 4 * MS), ("smooth", 4 * MS, 20 * MS)):
+        path = rank.path((function, FILE, 1), sampled=True)
+        rank.event(Kind.CODE, "sample", start, end, path=path)
+    prediction = mpitrace.load(write_run(tmp_path, [rank])).predict(faster={"smooth": 2})
+    assert prediction["gain_ns"] == 5 * MS

@@ -144,7 +144,7 @@ class Segmenter:
         segments["sample"], segments["function"] = np.full((2, len(rows)), ABSENT)
         if with_samples and len(self._samples[1]):
             own = np.flatnonzero(~self._is_call.take(rows))
-            samples = self._samples_at(segments["end"].take(own) - 1)
+            samples = self._samples_at(segments["end"].take(own) - 1, rows.take(own))
             # Only Python is sampled by wall time. Native code gives no samples while it sleeps.
             asleep = np.flatnonzero(segments["category"].take(own) == int(Category.BLOCKED))
             samples[asleep[~run_index.code.in_python[activity.path[samples[asleep]]]]] = ABSENT
@@ -242,20 +242,25 @@ class Segmenter:
         spans, innermost = intervals.flattened(self.activity.spans(rows))
         return spans, rows[innermost]
 
-    def _samples_at(self, moments: Integers) -> Integers:
+    def _samples_at(self, moments: Integers, ranges: Integers) -> Integers:
         """The row of the sample that stands for each moment of the program's own code, or -1.
 
         A sample is taken at the end of the time that it stands for, which may reach back over
         calls into quite other code. So a moment gets the first sample from then on that was taken
-        on the way to the same call; at a slice's end, the last before.
+        on the way to the same call, and in a range of the same name; at a slice's end, the last
+        before. `ranges` has the row of the innermost one around each moment, or -1.
         """
         activity, (spans, samples), (pieces, events) = self.activity, self._samples, self.events
         taken = spans[1] - 1
-        outside_calls = ~self._is_call[np.append(events, ABSENT)[intervals.contains(pieces, taken)]]
+        around = np.append(events, ABSENT)[intervals.contains(pieces, taken)]
+        outside_calls = ~self._is_call[around]
         samples, moments = samples[outside_calls], np.append(taken[outside_calls], moments)
         targets = np.append(activity.path, ABSENT).take(self._next_calls(moments))
         tracks = activity.lanes(moments)
-        ways, _ = group_ids(tracks, targets)
+        ranges = np.append(around[outside_calls], ranges)
+        ways, _ = group_ids(
+            tracks, targets, np.where(ranges == ABSENT, ABSENT, activity.name[ranges])
+        )
         moments += (ways - tracks) * activity.run_index.span_ns
         order = np.argsort(moments[: len(samples)], kind="stable")
         at = intervals.passed(moments[order], moments[len(samples) :] - 1)
