@@ -93,7 +93,7 @@ def test_labels_name_no_gpu_without_one_and_stay_whole_beside_a_thread(open_page
         rank.event(Kind.API, "clFinish", 2000, 3000, thread=thread)
     labels = open_page(page_of([rank]), "tab=run&path=on").page.evaluate(_LABELS)
     assert labels.count("Device calls") == 2
-    assert {"Critical path", "1234567"} <= set(labels)
+    assert {"Critical path", "1234567"} <= {it.removeprefix("thread ") for it in labels}
     assert not any("GPU" in label for label in labels)
 
 
