@@ -1,5 +1,6 @@
 """Verdicts and findings: of other people's recordings, and of simulated runs with one cause."""
 
+import gc
 import json
 import re
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import mpitrace
+from mpitrace.analysis.slices.activity import Activity
 from mpitrace.model.layout import Direction, Kind, OffCpu
 from mpitrace.model.metadata import Track
 from tests.analysis.invariants import check_invariants, figure
@@ -277,3 +279,15 @@ def test_slow_launch_is_not_told_to_move_to_the_device(recordings):
     assert "hipLaunchKernel" in finding["text"]
     assert "warm-up" in finding["advice"]
     assert recordings["kineto/amd"].steps()["text"].startswith("2 steps of 49.1 µs to 9.33 ms")
+
+
+def test_no_slice_waits_for_the_collector_of_cycles(tmp_path):
+    """That runs so seldom that a long run would keep gigabytes of finished slices."""
+    gc.collect()
+    gc.disable()
+    try:
+        run = write_run(tmp_path, random_run(np.random.default_rng(0)))
+        mpitrace.load(run, workers=1).predict(balance=True)
+        assert not [it for it in gc.get_objects() if type(it) is Activity]
+    finally:
+        gc.enable()

@@ -29,18 +29,6 @@ class Marking:
             selected_times, intervals.between(*self._survey.working_ns)
         )
         self._found: dict[Mark, Pattern] = {}
-        self._finders: dict[Mark, Callable[[], Pattern]] = {
-            Mark.IN_WINDOW | Mark.SETTLED: self._phases,
-            lateness.MARKS: lambda: lateness.lateness(segmenter),
-        }
-        if len(self.activity.work):
-            self._finders |= {
-                copies.MARKS: lambda: copies.wasteful_copies(self.activity, self._survey),
-                Mark.THROTTLED: lambda: devices.throttling(self.activity),
-                Mark.CONTENDED: lambda: devices.contention(self.activity, self.sharing),
-                Mark.LAUNCH_BOUND: lambda: devices.short_kernels(self.activity),
-                devices.IDLE_MARKS: lambda: devices.idleness(segmenter),
-            }
 
     @cached_property
     def sharing(self) -> GpuSharing:
@@ -81,7 +69,20 @@ class Marking:
         return lost
 
     def _patterns(self, wanted: Mark) -> list[Pattern]:
-        for marks, find in self._finders.items():
+        # Kept in `self`, these would form a cycle, and the slice's memory would outlive its task.
+        finders: dict[Mark, Callable[[], Pattern]] = {
+            Mark.IN_WINDOW | Mark.SETTLED: self._phases,
+            lateness.MARKS: lambda: lateness.lateness(self.segmenter),
+        }
+        if len(self.activity.work):
+            finders |= {
+                copies.MARKS: lambda: copies.wasteful_copies(self.activity, self._survey),
+                Mark.THROTTLED: lambda: devices.throttling(self.activity),
+                Mark.CONTENDED: lambda: devices.contention(self.activity, self.sharing),
+                Mark.LAUNCH_BOUND: lambda: devices.short_kernels(self.activity),
+                devices.IDLE_MARKS: lambda: devices.idleness(self.segmenter),
+            }
+        for marks, find in finders.items():
             if marks & wanted and marks not in self._found:
                 self._found[marks] = find()
         return [pattern for marks, pattern in self._found.items() if marks & wanted]
