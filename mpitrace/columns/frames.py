@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.columns.grouping import a_row_of_each, group_ids
+from mpitrace.columns.grouping import a_row_of_each, group_ids, reduce_into
 from mpitrace.model.events import Mask, Table
 
 
@@ -70,17 +70,17 @@ class Frame:
         folded = self.take(a_row_of_each(ids, count))
         for field, values in self.columns.items():
             if field in most or field in least:
-                (np.maximum if field in most else np.minimum).at(folded[field], ids, values)
+                reduce_into(folded[field], np.maximum if field in most else np.minimum, ids, values)
             elif field not in keys:
                 folded[field] = np.zeros(count, np.result_type(values, np.int64))
-                np.add.at(folded[field], ids, values.astype(folded[field].dtype, copy=False))
+                reduce_into(folded[field], np.add, ids, values)
         return folded
 
     def best(self, by: str, *keys: str) -> "Frame":
         """For each combination of keys, the first row with the greatest `by`."""
         ids, count = group_ids(*(self[key] for key in keys))
         greatest = self[by].take(a_row_of_each(ids, count))
-        np.maximum.at(greatest, ids, self[by])
+        reduce_into(greatest, np.maximum, ids, self[by])
         rows = np.flatnonzero(self[by] == greatest[ids])[::-1]
         return self.take(rows[a_row_of_each(ids[rows], count)])
 

@@ -6,7 +6,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mpitrace.columns.loops import integers, run
 from mpitrace.model.events import Integers
+
+#: A hash table of this size stays in the CPU's cache.
+HASH_BITS = 14
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -37,14 +41,27 @@ def _sparse_ids(columns: Sequence[NDArray[Any]]) -> tuple[Integers, int]:
 
 def _without_gaps(keys: Integers, span: int) -> tuple[Integers, int]:
     if span > 4 * len(keys):
-        distinct, ids = np.unique(keys, return_inverse=True)
-        return ids, len(distinct)
+        return _hashed(keys)
     present = np.zeros(span, np.bool_)
     present[keys] = True
     if present.all():
         return keys, span
     numbers = np.cumsum(present) - 1
-    return numbers[keys], int(numbers[-1]) + 1
+    return numbers.take(keys), int(numbers[-1]) + 1
+
+
+def _hashed(keys: Integers) -> tuple[Integers, int]:
+    """Only the distinct keys are sorted, and they are mostly few."""
+    distinct, ids = np.empty((2, len(keys)), np.int64)
+    slots = np.zeros(1 << HASH_BITS, np.int64)
+    count = run("number_keys", integers(keys), len(keys), slots, HASH_BITS, distinct, ids)
+    if count < 0:
+        # Asked for indices, numpy sorts by merging, which profits from keys that come in runs.
+        distinct, _, ids = np.unique(keys, return_index=True, return_inverse=True)
+        return ids, len(distinct)
+    numbers = np.empty(count, np.int64)
+    numbers[np.argsort(distinct[:count])] = np.arange(count)
+    return numbers.take(ids), count
 
 
 def group_order(ids: Integers, groups: int) -> Integers:
@@ -72,15 +89,21 @@ def a_row_of_each(ids: Integers, groups: int) -> Integers:
     return rows
 
 
+def reduce_into(totals: NDArray[Any], by: np.ufunc, ids: Integers, values: NDArray[Any]) -> None:
+    # `at` is many times as slow unless both have numpy's own dtype, and not a pickled copy of it.
+    plain = totals.dtype.type
+    by.at(totals.view(plain), ids, values.astype(plain, copy=False).view(plain))
+
+
 def sums(ids: Integers, groups: int, values: NDArray[Any]) -> Integers:
     totals = np.zeros(groups, np.int64)
-    np.add.at(totals, ids, values.astype(np.int64, copy=False))
+    reduce_into(totals, np.add, ids, values)
     return totals
 
 
 def maxima(ids: Integers, groups: int, values: NDArray[Any]) -> Integers:
     largest = np.full(groups, np.iinfo(np.int64).min + 1)
-    np.maximum.at(largest, ids, values.astype(np.int64, copy=False))
+    reduce_into(largest, np.maximum, ids, values)
     return largest
 
 
@@ -109,8 +132,9 @@ def positions_by(wanted: Sequence[NDArray[Any]], keys: Sequence[NDArray[Any]]) -
 def expanded(firsts: Integers, lasts: Integers) -> tuple[Integers, Integers]:
     """For each number from a row's first to its last: the row, and the number."""
     counts = (lasts - firsts + 1).clip(min=0)
-    rows = np.repeat(np.arange(len(counts)), counts)
-    return rows, np.arange(len(rows)) + (firsts - np.cumsum(counts) + counts)[rows]
+    rows, numbers = np.empty((2, counts.sum()), np.int64)
+    run("expand", integers(firsts), integers(counts), len(counts), rows, numbers)
+    return rows, numbers
 
 
 class Numbering(dict[Key, int], Generic[Key]):

@@ -28,6 +28,7 @@ _PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as it; it
 #: glibc would hand each large array's memory back at once, and fault it in again for the next.
 _WORKERS_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # Huge pages, where the kernel has them.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }

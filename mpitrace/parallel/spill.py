@@ -130,7 +130,7 @@ class SpillFile:
                             column[first:stop].data,
                             memoryview(bytes((first - stop) * column.itemsize % 8)),
                         )
-                    packed = blosc.compress(b"".join(parts), typesize=8, clevel=5)
+                    packed = blosc.compress(b"".join(parts), typesize=8, clevel=1, cname="lz4")
                     segments.append((partition, 0, file.tell(), len(packed), stop - first))
                     file.write(packed)
         return Partitioned(name, np.array(segments, SEGMENT))

@@ -61,7 +61,7 @@ def test_sleep_in_native_code_is_not_put_down_to_the_function_that_runs_next(tmp
     succeeded(OPEN_MPI.trace(2, tmp_path / "out", program, "sleeping", "slow"))
     _, finding = lateness_in(tmp_path / "out")
     assert finding["ranks"] == [1]
-    assert "in sleep, I/O or locks before the call in `" in finding["text"]
+    assert "in sleep, I/O or locks before a call made in `" in finding["text"]
 
 
 def test_lammps_with_atoms_in_half_of_its_box_is_late_in_its_pair_forces(tmp_path):

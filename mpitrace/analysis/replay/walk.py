@@ -26,7 +26,7 @@ class Savings(NamedTuple):
 
 def savings_of(activity: Activity, spans: Integers, rates: Floats, ignored: Mask) -> Savings:
     """`spans` are a set, laid out by track."""
-    spans, rates = spans[:, rates != 0], rates[rates != 0]
+    spans, rates = spans.compress(rates != 0, axis=1), rates[rates != 0]
     lanes = np.arange(len(activity.run_index.tracks) + 1) * activity.run_index.span_ns
     return Savings(np.searchsorted(spans[0], lanes), activity.times(spans), rates, ignored)
 

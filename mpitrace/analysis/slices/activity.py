@@ -16,7 +16,7 @@ from mpitrace.columns import intervals
 from mpitrace.columns.grouping import group_order
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers, Mask
-from mpitrace.model.kinds import is_activity, is_gpu_work
+from mpitrace.model.kinds import KIND_SLOTS, is_activity, is_gpu_work
 from mpitrace.model.layout import ABSENT, Flag, Kind
 
 
@@ -115,6 +115,12 @@ class Activity:
         if not matches.any():
             return np.zeros(len(self.kind), np.bool_)
         return matches.take(self.name) & self.of_kind(kind)
+
+    @cached_property
+    def labels(self) -> Integers:
+        """By row, a number for its kind and its name or direction; and then 0, for no row."""
+        keys = np.where(self.of_kind(Kind.COPY), self.variant, self.name)
+        return np.append(keys * KIND_SLOTS + self.kind, 0)
 
     @cached_property
     def is_nccl(self) -> Mask:

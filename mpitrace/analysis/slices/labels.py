@@ -35,18 +35,15 @@ _WITHOUT_EVENT = {
 
 def label_numbers(activity: Activity, rows: Integers, moments: Integers) -> Integers:
     """Equal for events of one kind and name; a row of -1 is a laid-out moment without an event."""
-    run_index, numbers = activity.run_index, np.append(_event_labels(activity), 0).take(rows)
-    bare = np.flatnonzero(rows == ABSENT)
-    tracks = activity.lanes(moments[bare])
-    begun = run_index.start_of_process[run_index.process_of_track][tracks]
-    by_track = np.where(run_index.gpu_of_track == ABSENT, HOST_WORK, LAUNCH)
-    numbers[bare] = np.where(activity.times(moments[bare]) < begun, NOT_BEGUN, by_track[tracks])
+    run_index, numbers = activity.run_index, activity.labels.take(rows)
+    begins = run_index.start_of_process[run_index.process_of_track]
+    if run_index.gpus or begins.max(initial=0) > activity.start_ns:
+        bare = np.flatnonzero(rows == ABSENT)
+        tracks = activity.lanes(moments := moments.take(bare))
+        has_begun = moments >= activity.laid_out(run_index.tracks, begins).take(tracks)
+        by_track = np.where(run_index.gpu_of_track == ABSENT, HOST_WORK, LAUNCH)
+        numbers[bare] = np.where(has_begun, by_track.take(tracks), NOT_BEGUN)
     return numbers
-
-
-def _event_labels(activity: Activity) -> Integers:
-    keys = np.where(activity.of_kind(Kind.COPY), activity.variant, activity.name)
-    return keys * KIND_SLOTS + activity.kind
 
 
 def kinds_of(labels: Any) -> Any:

@@ -87,7 +87,9 @@ def measure_waits(segmenter: Segmenter, selected: SliceSelection) -> Partials:
         return aggregate.of(**groups.take(rows["group"]).columns, **rows.only(*keys, "ns").columns)
 
     waiting = segmenter.at(
-        activity.laid_out(own["track"], own["start_ns"].clip(min=activity.start_ns))[followed]
+        activity.laid_out(
+            own["track"][followed], own["start_ns"][followed].clip(min=activity.start_ns)
+        )
     )
     calls = Frame(
         group=ids[followed],
