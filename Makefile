@@ -5,6 +5,8 @@ PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version
 # PyPI's MPICH, kept to this machine.
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
 C_SOURCES := setup.py $(wildcard mpitrace/columns/*.c mpitrace/analysis/*/*.c) mpitrace/model/layout.py $(shell find launch/command launch/layer launch/native launch/sampler -name "*.[ch]" -o -name "*.py")
+# Status 5 means that PYTEST_FLAGS chose none of these tests.
+pytest_some = "$(BIN)/python" -m pytest $(1) $(PYTEST_FLAGS) || test $$? = 5
 
 .PHONY: help demo test test-gpu check-wheel check-release check-slurm check-hosts check-page check-pyfr check-torch check-pythons gpu-kit check-gpu-kit dist lint format clean
 
@@ -16,7 +18,8 @@ demo: $(VENV)/.demo ## Trace an example on four ranks and merge it
 	"$(BIN)/mpitrace" merge out/demo
 
 test: $(VENV)/.test ## Run the tests; those that need a missing package skip and say which
-	"$(BIN)/python" -m pytest $(PYTEST_FLAGS)
+	$(call pytest_some,-m "not alone" --numprocesses 2)
+	$(call pytest_some,-m alone)
 
 test-gpu: $(VENV)/.test $(VENV)/.demo ## Run the checks that need an NVIDIA GPU
 	"$(BIN)/python" -m pytest -m gpu tests/gpu --no-gpu-skips $(PYTEST_FLAGS)

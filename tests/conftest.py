@@ -29,6 +29,18 @@ def expected(test_data):
     return json.loads((test_data / "expected.json").read_text())
 
 
+#: What a real job does, and what is said about it, depends on its having the CPUs.
+REAL_JOBS = (
+    *("launch/", "gpu/", "status/", "test_examples.py", "test_docs.py"),
+    *("analysis/test_planted.py", "analysis/test_lines.py", "merging/test_clocks.py"),
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.removeprefix("tests/").startswith(REAL_JOBS):
+        item.add_marker("alone")
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any skip but a GPU test's")
     parser.addoption("--no-gpu-skips", action="store_true", help="fail a GPU test that skips")
