@@ -72,7 +72,8 @@ def pyfr(scratch: Path, _: str, variant: str) -> None:
     mpi = dataclasses.replace(MPICH, launcher=str(command.with_name("mpiexec")))
     is_new = not (scratch / "square.pyfrm").exists()
     if is_new:
-        pyfr_case.write(scratch, cells=80, steps=60)
+        # With 80 cells, halves of the mesh run far slower for each element than other shares do.
+        pyfr_case.write(scratch, cells=78, steps=200)
         succeeded(run(command, "import", "square.msh", "square.pyfrm", **options))
         for weights, name in (("7:1", "slow"), ("1:1", "fixed")):
             add = "partition", "add", "-p", "scotch", "square.pyfrm", weights, name
@@ -80,7 +81,7 @@ def pyfr(scratch: Path, _: str, variant: str) -> None:
     # PoCL compiles for each size of problem, and keeps the result.
     for name in ["slow", "fixed"] * is_new + [variant]:
         shutil.rmtree(scratch / "out", ignore_errors=True)
-        program = command, "run", "-b", "opencl", "-p", name, "square.pyfrm", "wave.ini"
+        program = command, "run", "-b", "opencl", "-P", name, "square.pyfrm", "wave.ini"
         succeeded(mpi.trace(2, scratch / "out", *program, cwd=scratch, env=ONE_THREAD, timeout=600))
 
 

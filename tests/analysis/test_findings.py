@@ -291,3 +291,31 @@ def test_no_slice_waits_for_the_collector_of_cycles(tmp_path):
         assert not [it for it in gc.get_objects() if type(it) is Activity]
     finally:
         gc.enable()
+
+
+def test_launch_that_blocks_for_its_kernel_is_bound_by_that_kernel(tmp_path):
+    rank = Rank(0, 1)
+    for start in range(0, 100 * MS, MS):
+        rank.kernel("gemm", start + 30_000, start + MS - 10_000, launch=(start, start + MS - 5000))
+    trace = checked(tmp_path, [rank])
+    assert (trace.verdict()["category"], trace.findings()) == ("kernels", [])
+    assert trace.predict(faster={"gemm": 2})["gain_ns"] == 48 * MS
+
+
+def test_waiting_that_another_finding_explains_is_not_claimed_again(tmp_path):
+    """Rank 0 is late by 8 ms of short launches and 2 ms of logging in each step."""
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for start in range(0, 200 * MS, 20 * MS):
+        ranks[0].range("log", start, start + 2 * MS)
+        for rank in ranks:
+            rank.range(
+                "solve",
+                start + 2 * MS * (rank is ranks[0]),
+                start + (12 if rank is ranks[0] else 10) * MS,
+            )
+        for ns in range(start + 12 * MS, start + 20 * MS, 40_000):
+            ranks[0].kernel("tiny", ns + 39_000, ns + 40_000, launch=(ns, ns + 40_000))
+        ranks[0].collective(start + 20 * MS, start + 20 * MS)
+        ranks[1].collective(start + 10 * MS, start + 20 * MS)
+    (finding,) = (it for it in checked(tmp_path, ranks).findings() if "`log`" in it["text"])
+    assert "waiting in MPI_Allreduce for 20.0 ms" in finding["text"]

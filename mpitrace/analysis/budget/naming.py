@@ -1,5 +1,6 @@
 """Names the code that some of the path's time was spent in."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from mpitrace.text.sites import file_and_line
 #: With this share of some time, one thing stands for all of it; with the next, for most of it.
 NEARLY_ALL, MOST = 0.9, 0.5
 LONGEST_NAME = 80
+#: Python names a nested function after all those around it. Its line tells which it is.
+_OUTER_FUNCTIONS = re.compile(r"^.*<locals>\.(?=\w)")
 
 
 class Named(NamedTuple):
@@ -81,7 +84,7 @@ def call_site_text(site: Row) -> str:
     place, function = place_text(site), site["function"]
     if not function or function == "<module>":
         return place
-    return quoted(function) + (f" ({place})" if place else "")
+    return quoted(_OUTER_FUNCTIONS.sub("", function)) + (f" ({place})" if place else "")
 
 
 def name_code(run_index: RunIndex, rows: Frame) -> Named:

@@ -11,7 +11,7 @@ from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import expanded
 from mpitrace.model.calls import Does
-from mpitrace.model.events import Integers
+from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Direction, Kind, Wait
 
 #: A launch takes some microseconds to reach an idle GPU; only a longer delay has another cause.
@@ -32,6 +32,7 @@ def device_edges(activity: Activity) -> Iterator[Frame]:
     yield from _turns(activity, waits)
     yield from _synchronises(activity)
     yield _blocking_copies(activity)
+    yield _blocking_launches(activity)
 
 
 def _launches(activity: Activity) -> Frame:
@@ -188,6 +189,24 @@ def _blocking_copies(activity: Activity) -> Frame:
     # An asynchronous copy to pageable memory blocks too, which shows in its ending first.
     held = np.where(blocking, activity.start[copies], activity.end[copies]) <= activity.end[calls]
     return _calls_for_work(activity, calls[held], copies[held])
+
+
+def runs_inside_launch(activity: Activity) -> Mask:
+    """Which of `work` fill most of their own launch call, as under CUDA_LAUNCH_BLOCKING=1."""
+    work, calls = activity.work, activity.launch
+    run_ns = activity.end[work] - activity.start[work]
+    inside = (calls != ABSENT) & (activity.end[work] <= activity.end[calls])
+    inside &= (run_ns > LAUNCH_LATENCY_NS) & (
+        2 * run_ns > activity.end[calls] - activity.start[calls]
+    )
+    return inside & (activity.kind[work] == Kind.KERNEL)
+
+
+def _blocking_launches(activity: Activity) -> Frame:
+    inside = runs_inside_launch(activity)
+    found = _calls_for_work(activity, activity.launch[inside], activity.work[inside])
+    found["ready_ns"] = np.maximum(found["ready_ns"], activity.start[activity.work[inside]])
+    return found
 
 
 def _calls_for_work(activity: Activity, calls: Integers, work: Integers) -> Frame:

@@ -9,6 +9,7 @@ from mpitrace.analysis.slices.aggregates import Aggregate, rounded
 from mpitrace.analysis.tables.sharing import GpuSharing
 from mpitrace.analysis.waits.detection import reach_ns
 from mpitrace.analysis.waits.edges import Drain
+from mpitrace.analysis.waits.of_devices import runs_inside_launch
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import Numbering, expanded, group_ids, rows_by_group, sums
@@ -57,7 +58,7 @@ def contention(activity: Activity, sharing: GpuSharing) -> Pattern:
 
 def short_kernels(activity: Activity) -> Pattern:
     chosen = (activity.kind[activity.work] == Kind.KERNEL) & (activity.launch != ABSENT)
-    chosen = np.flatnonzero(chosen & ~activity.is_nccl)
+    chosen = np.flatnonzero(chosen & ~activity.is_nccl & ~runs_inside_launch(activity))
     chosen = chosen[np.argsort(activity.launched[chosen], kind="stable")]
     kernels, calls = activity.work[chosen], activity.spans(activity.launch[chosen])
     gaps = np.append(calls[0, 1:], intervals.FAR_NS)[: len(chosen)] - calls[1]

@@ -189,7 +189,7 @@ def _lateness(ledger: Ledger, owned: Filter, cost_ns: float) -> tuple[Lateness, 
     for segments in (owned._replace(marks=AWAITED.marks), AWAITED._replace(tracks=owned.tracks)):
         if (late := ledger.rows(segments))["ns"].sum() >= 0.9 * cost_ns:
             break
-    return Lateness(segments, min(cost_ns / max(late["ns"].sum(), 1), 1)), late
+    return Lateness(segments, min(cost_ns / max(ledger.whole_ns(segments), 1), 1)), late
 
 
 def _weighted(ledger: Ledger, rows: Frame, blame: Blame) -> Frame:
