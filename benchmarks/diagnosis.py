@@ -72,8 +72,8 @@ def pyfr(scratch: Path, _: str, variant: str) -> None:
     mpi = dataclasses.replace(MPICH, launcher=str(command.with_name("mpiexec")))
     is_new = not (scratch / "square.pyfrm").exists()
     if is_new:
-        # With 80 cells, halves of the mesh run far slower for each element than other shares do.
-        pyfr_case.write(scratch, cells=78, steps=200)
+        # For many other sizes, a half of the mesh runs several times as slowly for each element.
+        pyfr_case.write(scratch, cells=79, steps=200)
         succeeded(run(command, "import", "square.msh", "square.pyfrm", **options))
         for weights, name in (("7:1", "slow"), ("1:1", "fixed")):
             add = "partition", "add", "-p", "scotch", "square.pyfrm", weights, name
