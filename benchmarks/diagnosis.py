@@ -146,9 +146,11 @@ def score(scratch: Path, name: str, runs: int) -> tuple[float, float]:
         (kind, pair.ranks) in [(it["kind"], it["ranks"]) for it in seen.findings] for seen in fixed
     )
     error = predicted_ns / fixed_ns - 1
+    lengths = [it.working_ns for it in fixed]
     print(
         f"| `{name}` | `{kind}` | {right}/{runs} | {1 - predicted_ns / slow_ns:.0%} | "
-        f"{1 - fixed_ns / slow_ns:.0%} | {error:+.1%} | {stays}/{runs} |",
+        f"{1 - fixed_ns / slow_ns:.0%} | {error:+.1%} | "
+        f"{(max(lengths) - min(lengths)) / fixed_ns:.0%} | {stays}/{runs} |",
         flush=True,
     )
     for seen in [it for it in slow if not names_the_cause(pair, it)][:1] + fixed[:1]:
@@ -196,8 +198,8 @@ def main() -> None:
                 wrong = sum(score_blame(Path(directory), name) for name in names)
             print(f"\n{wrong} findings blame an innocent rank (target 0)")
             return
-        print("| pair | finding | right | predicted gain | real gain | error of run time | stays |")
-        print("|---|---|---|---|---|---|---|")
+        print("| pair | finding | right | predicted gain | real gain | error | spread | stays |")
+        print("|---|---|---|---|---|---|---|---|")
         errors = [score(Path(directory), name, options.runs) for name in names]
     for what, values in zip(("run time", "gain"), zip(*errors, strict=True), strict=True):
         print(f"Error of the {what}: median {median(values):.1%}, worst {max(values):.1%}")

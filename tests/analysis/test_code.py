@@ -106,3 +106,22 @@ def test_sample_does_not_reach_back_into_another_range(tmp_path):
         rank.event(Kind.CODE, "sample", start, end, path=path)
     prediction = mpitrace.load(write_run(tmp_path, [rank])).predict(faster={"smooth": 2})
     assert prediction["gain_ns"] == 5 * MS
+
+
+def test_ranks_that_are_late_in_turn_are_blamed_for_the_code_that_alternates(tmp_path):
+    """20 ms of `refine` on one rank and then 12 of `relax` on both, sampled every 8.017 ms."""
+    ranks, step_ns, period_ns = [Rank(it, 2, pid=1) for it in range(2)], 32 * MS, 8_017_000
+    for number, rank in enumerate(ranks):
+        paths = {it: rank.path((it, FILE, 1), sampled=True) for it in ("refine", "relax")}
+        call = rank.path(("agree", FILE, 2))
+        for step in range(200):
+            busy_ns = step_ns - 1000 if step % 2 == number else 12 * MS
+            rank.collective(step * step_ns + busy_ns, (step + 1) * step_ns, path=call)
+        for taken in range(period_ns, 200 * step_ns, period_ns):
+            step, ns = divmod(taken, step_ns)
+            function = "refine" if step % 2 == number and ns < 20 * MS else "relax"
+            rank.event(Kind.CODE, "sample", taken - period_ns, taken, path=paths[function])
+    trace = mpitrace.load(write_run(tmp_path, ranks))
+    assert trace.findings()[0]["site"]["function"] == "refine"
+    gain_ns = trace.predict(faster={"refine": 2})["gain_ns"]
+    assert gain_ns == pytest.approx(200 * 10 * MS, rel=0.06)

@@ -218,11 +218,12 @@ def test_late_receiver_is_told_to_post_early_only_if_it_does_not(posts_early, tm
     assert ("MPI_Irecv" in finding["advice"]) != posts_early
 
 
-def test_rank_that_a_late_receiver_held_up_is_not_blamed_for_the_same_work(tmp_path):
+@pytest.mark.parametrize("its_work", ["work", "other work"])
+def test_rank_that_a_late_receiver_held_up_is_not_blamed(its_work, tmp_path):
     ranks = [Rank(0, 2), Rank(1, 2)]
     for start in range(0, 400 * MS, 40 * MS):
         ranks[0].send(1, start, start + 20 * MS + 10, 1 << 20)
-        ranks[0].range("work", start + 20 * MS + 10, start + 40 * MS)
+        ranks[0].range(its_work, start + 20 * MS + 10, start + 40 * MS)
         ranks[0].collective(start + 40 * MS, start + 40 * MS)
         ranks[1].range("work", start, start + 20 * MS - 10)
         ranks[1].receive(0, start + 20 * MS - 10, start + 20 * MS + 10, 1 << 20)

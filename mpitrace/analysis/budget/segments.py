@@ -238,20 +238,25 @@ class Segmenter:
 
     @cached_property
     def _samples(self) -> Layer:
+        """Each is stored with the time before it, but says as much about the time after it."""
         rows = self.activity.by_track(self.activity.of_kind(Kind.CODE))
         spans, innermost = intervals.flattened(self.activity.spans(rows))
+        lengths, touches = spans[1] - spans[0], spans[1, :-1] == spans[0, 1:]
+        onwards_ns = np.minimum(lengths[:-1], lengths[1:]) // 2 * touches
+        spans[1, :-1] += onwards_ns
+        spans[0, 1:] += onwards_ns
         return spans, rows[innermost]
 
     def _samples_at(self, moments: Integers, ranges: Integers) -> Integers:
         """The row of the sample that stands for each moment of the program's own code, or -1.
 
-        A sample is taken at the end of the time that it stands for, which may reach back over
-        calls into quite other code. So a moment gets the first sample from then on that was taken
-        on the way to the same call, and in a range of the same name; at a slice's end, the last
-        before. `ranges` has the row of the innermost one around each moment, or -1.
+        A sample's time may reach over calls into quite other code. So a moment gets the first
+        sample that reaches to it or beyond, of those taken on the way to the same call and in a
+        range of the same name; at a slice's end, the last before. `ranges` has the row of the
+        innermost range around each moment, or -1.
         """
         activity, (spans, samples), (pieces, events) = self.activity, self._samples, self.events
-        taken = spans[1] - 1
+        taken = activity.spans(samples)[1] - 1
         around = np.append(events, ABSENT)[intervals.contains(pieces, taken)]
         outside_calls = ~self._is_call[around]
         samples, moments = samples[outside_calls], np.append(taken[outside_calls], moments)
@@ -261,6 +266,7 @@ class Segmenter:
         ways, _ = group_ids(
             tracks, targets, np.where(ranges == ABSENT, ABSENT, activity.name[ranges])
         )
+        moments[: len(samples)] = spans[1, outside_calls] - 1
         moments += (ways - tracks) * activity.run_index.span_ns
         order = np.argsort(moments[: len(samples)], kind="stable")
         at = intervals.passed(moments[order], moments[len(samples) :] - 1)

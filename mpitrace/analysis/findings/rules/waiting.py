@@ -29,6 +29,7 @@ from mpitrace.analysis.findings.rules.excess import (
 )
 from mpitrace.analysis.slices.labels import NOT_BEGUN
 from mpitrace.analysis.tables.totals import TOTALS, of_kind
+from mpitrace.analysis.tables.wait_tables import WAITS
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import positions_of
 from mpitrace.model.events import Floats, Integers, Mask
@@ -57,7 +58,25 @@ def late_ranks(ledger: Ledger) -> Iterator[Cause]:
             with_more_work += [[rank] for rank in cause.ranks or []]
         elif cause.kind == "straggler" and cause.ranks in with_more_work:
             continue  # It would say that this rank has no more work than the others.
+        if _follows_wrong_order(ledger, loads, cause, causes):
+            continue
         yield cause
+
+
+def _follows_wrong_order(ledger: Ledger, loads: Loads, cause: Cause, causes: list[Cause]) -> bool:
+    """Whether these ranks are late only by what they waited for a message that could be in time."""
+    ranks, waits = ledger.run_index.ranks, ledger.results.aggregates[WAITS]
+    partners = [
+        rank for it in causes if isinstance(it.change, StopWaiting) for rank in it.ranks or []
+    ]
+    named = np.isin(ranks, cause.ranks or [])
+    held = named[waits["rank"]] & np.isin(waits["kind"], PAIR_KINDS)
+    held &= np.append(np.isin(ranks, partners), False)[waits["cause"]]
+    return (
+        cause.kind == "straggler"
+        and waits["total_ns"][held].sum() >= MOSTLY * cause.cost_ns
+        and not _has_more_work(loads, named, cause.cost_ns)
+    )
 
 
 def _without_followers(ledger: Ledger, loads: Loads, blame: Blame) -> Blame:
