@@ -98,8 +98,9 @@ def _about_files(places: Places, stacks: list[tuple[list[Place], bool]]) -> Iter
             paths[place.module] += 1 if sampled else _LEAST_SAMPLED_PATHS
     files: dict[str, list[str]] = defaultdict(list)
     for module, fault in sorted(places.faults.items()):
-        if paths[module] >= _LEAST_SAMPLED_PATHS:
-            files[fault].append(os.path.basename(module))
+        name = os.path.basename(module)
+        if paths[module] >= _LEAST_SAMPLED_PATHS and name not in files[fault][:_MOST_LISTED_FILES]:
+            files[fault].append(name)
     for fault, names in files.items():
         listed = ", ".join(names[:_MOST_LISTED_FILES])
         if more := len(names[_MOST_LISTED_FILES:]):

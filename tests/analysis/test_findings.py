@@ -320,3 +320,17 @@ def test_waiting_that_another_finding_explains_is_not_claimed_again(tmp_path):
         ranks[1].collective(start + 10 * MS, start + 20 * MS)
     (finding,) = (it for it in checked(tmp_path, ranks).findings() if "`log`" in it["text"])
     assert "waiting in MPI_Allreduce for 20.0 ms" in finding["text"]
+
+
+def test_evidence_shows_the_code_and_the_call_that_the_sentence_names(tmp_path):
+    """The longest single wait is in the set-up, which is under a tenth of the cause."""
+    ranks = [Rank(0, 2), Rank(1, 2)]
+    for number, rank in enumerate(ranks):
+        rank.range("set up", 0, (30, 10)[number] * MS)
+        rank.collective((30, 10)[number] * MS, 30 * MS, "MPI_Barrier")
+        for start in range(30 * MS, 630 * MS, 15 * MS):
+            rank.range("solve", start, start + (15, 5)[number] * MS)
+            rank.collective(start + (15, 5)[number] * MS, start + 15 * MS)
+    (finding,) = checked(tmp_path, ranks).findings()
+    assert "400 ms more than rank 1 in range `solve`" in finding["text"]
+    assert finding["evidence"]["start_ns"] >= 30 * MS

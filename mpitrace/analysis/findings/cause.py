@@ -101,3 +101,5 @@ class Cause:
     remedy: str
     advice: str
     lateness: Lateness | None = None
+    #: The part of `owned` that its sentence names first, if that is not all of it.
+    foremost: Filter | None = None

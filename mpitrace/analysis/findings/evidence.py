@@ -8,6 +8,7 @@ from mpitrace.analysis.waits.roots import find_roots
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import sums
+from mpitrace.model.layout import ABSENT
 
 #: Only so many waits of a slice, the longest, are followed through other ranks to a cause.
 MOST_FOLLOWED = 20_000
@@ -32,15 +33,16 @@ def waits_for(segmenter: Segmenter, late: Frame) -> Frame:
     return Frame(**waits.take(rows).columns, ns=lengths).compress(lengths > 0)
 
 
-def best_instance(activity: Activity, owned: Frame, waits: Frame | None) -> Frame:
-    """At most one row: the longest unbroken stretch of these segments, on `track`. If there are
-    waits, it reaches to the end of the next one, on the track `waiter`."""
+def best_instances(activity: Activity, owned: Frame, waits: Frame | None) -> Frame:
+    """The longest unbroken stretch of these segments, on `track`. And for each `name` of a call
+    that waits, the best that reaches to the end of the next wait, on the track `waiter`."""
     stretches = intervals.union(spans_of(owned))
     tracks, (starts, ends) = activity.lanes(stretches[0]), activity.times(stretches)
     found = Frame(merit=ends - starts, start_ns=starts, end_ns=ends, track=tracks, waiter=tracks)
+    found["name"] = np.full(len(found), ABSENT)
     if waits is not None and len(waits):
         found = Frame.joined([found, _with_next_waits(activity, found, waits)])
-    return found.take(np.argsort(-found["merit"], kind="stable")[:1])
+    return found.best("merit", "name")
 
 
 def _with_next_waits(activity: Activity, stretches: Frame, waits: Frame) -> Frame:
@@ -56,4 +58,5 @@ def _with_next_waits(activity: Activity, stretches: Frame, waits: Frame) -> Fram
         end_ns=np.maximum(stretches["end_ns"], waits["end_ns"]),
         track=stretches["track"],
         waiter=waits["track"],
+        name=waits["name"],
     ).compress((ranks[waits["cause_track"]] == late) & (at < len(order)))

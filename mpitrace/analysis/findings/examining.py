@@ -16,7 +16,7 @@ from mpitrace.analysis.findings.cause import (
     Spread,
     StopWaiting,
 )
-from mpitrace.analysis.findings.evidence import best_instance, waits_for
+from mpitrace.analysis.findings.evidence import best_instances, waits_for
 from mpitrace.analysis.findings.ledger import Ledger
 from mpitrace.analysis.findings.marks.marking import Marking
 from mpitrace.analysis.replay.balance import balanced
@@ -32,10 +32,10 @@ from mpitrace.model.layout import ABSENT, Kind, Wait
 FOLLOW_UP_NS = 200_000
 
 #: By cause: the time that its change touches on each rank; the waits that it is the root of; and
-#: its clearest instance, on `track`, with a track that waits for it or else the same again.
+#: its clearest instance for each call that waits, on `track`, with its `waiter` or else itself.
 TOUCHED = Aggregate("touched", ("cause", "rank"))
 WAITERS = Aggregate("waiters", ("cause", "rank", "name"))
-EVIDENCE = Aggregate("evidence", ("cause",), best="merit")
+EVIDENCE = Aggregate("evidence", ("cause", "name"), best="merit")
 
 
 class Question(NamedTuple):
@@ -72,7 +72,7 @@ class Examiner:
         if waits is None and self._slice_number != question.clearest_slice:
             return savings, partials
         owned = self._matching(self._path(), question.owned)
-        evidence = best_instance(self._activity, owned, waits)
+        evidence = best_instances(self._activity, owned, waits)
         return savings, partials | EVIDENCE.of(
             cause=np.full(len(evidence), number), **evidence.columns
         )
@@ -134,4 +134,5 @@ class Examiner:
 
 
 def question_of(ledger: Ledger, cause: Cause) -> Question:
-    return Question(cause.owned, cause.change, cause.lateness, ledger.clearest_slice(cause.owned))
+    shown = cause.foremost or cause.owned
+    return Question(shown, cause.change, cause.lateness, ledger.clearest_slice(shown))

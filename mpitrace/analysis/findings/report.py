@@ -1,5 +1,7 @@
 """Proposes causes, and once they have been examined and replayed, writes them as findings."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mpitrace.analysis.findings.cause import Cause
@@ -17,6 +19,16 @@ from mpitrace.text.units import counted, format_ns, format_ranks
 MOST_MISSING_RANKS = 100_000
 #: Each takes a replay of its own.
 MOST_CAUSES = 12
+
+
+class _Waiting(NamedTuple):
+    text: str
+    ranks: set[int]
+    #: The names of the calls in the text.
+    calls: list[int]
+
+
+_NOBODY = _Waiting("", set(), [])
 
 
 def find_causes(ledger: Ledger, survey: Survey) -> list[Cause]:
@@ -63,8 +75,8 @@ def _finding(ledger: Ledger, number: int, cause: Cause, gain_ns: int) -> Row | N
     touched = own(TOUCHED)
     by_rank = touched["ns"] >= waiting.FAIR_SHARE * touched["ns"].max(initial=0)
     ranks = cause.ranks or run_index.ranks[touched["rank"][by_rank]].tolist()
-    waiting_text, waiters = (
-        _waiting_text(ledger, own(WAITERS), cause) if cause.lateness else ("", set())
+    waiting_text, waiters, calls = (
+        _waiting(ledger, own(WAITERS), cause) if cause.lateness else _NOBODY
     )
     if ledger.results.ranks.isdisjoint({*ranks, *waiters}) or not len(evidence := own(EVIDENCE)):
         return None
@@ -72,7 +84,7 @@ def _finding(ledger: Ledger, number: int, cause: Cause, gain_ns: int) -> Row | N
     text += ledger.share_text(gain_ns) if gain_ns else "nothing, as other work then bounds the run"
     if not cause.is_lasting and ledger.matters(gain_ns):
         text += ", but mostly just once, before the ranks first meet"
-    (shown,) = evidence.rows()
+    shown = max(evidence.rows(), key=lambda it: (it["name"] in calls, it["merit"]))
     return {
         "kind": cause.kind,
         "ranks": ranks,
@@ -92,11 +104,11 @@ def _finding(ledger: Ledger, number: int, cause: Cause, gain_ns: int) -> Row | N
     }
 
 
-def _waiting_text(ledger: Ledger, waits: Frame, cause: Cause) -> tuple[str, set[int]]:
+def _waiting(ledger: Ledger, waits: Frame, cause: Cause) -> _Waiting:
     """Its figures count only the waits in the calls that it names."""
     run_index = ledger.run_index
     if not len(waits) or not cause.lateness:
-        return "", set()
+        return _NOBODY
     is_named = np.isin(run_index.ranks[waits["rank"]], cause.ranks or [])
     waits = waits if is_named.all() else waits.compress(~is_named)
     by_name = waits.only("name", "ns").folded("name")
@@ -112,9 +124,8 @@ def _waiting_text(ledger: Ledger, waits: Frame, cause: Cause) -> tuple[str, set[
     whom = "each other" if is_named.all() else format_ranks(ranks)
     whom = counted(len(ranks), "rank") if len(ranks) > 1 and not is_named.all() else whom
     time = f"up to {format_ns(most_ns)}" if least_ns < 0.9 * most_ns else format_ns(least_ns)
-    return f", and kept {whom} waiting in {calls} for {time}{' each' * (len(ranks) > 1)}", set(
-        ranks
-    )
+    text = f", and kept {whom} waiting in {calls} for {time}{' each' * (len(ranks) > 1)}"
+    return _Waiting(text, set(ranks), names.tolist())
 
 
 def _incomplete(merged: MergedFile) -> list[Row]:

@@ -79,7 +79,7 @@ def step_tables(results: Results, steps: Steps | None) -> dict[str, list[Row]]:
         return f"{np.median(lengths[chosen]) / max(median_ns, 1):.1f} times as long, in {code}"
 
     count = int(counts.sum())
-    text = f"{counted(count, 'step')} of {_usual_length(lengths[steady], median_ns)}, "
+    text = f"{counted(count, 'step')} of {_usual_length(lengths, steady, median_ns)}, "
     text += f"by {steps.source}"
     if warm_up.any():
         first = int(counts[warm_up].sum())
@@ -100,11 +100,12 @@ def step_tables(results: Results, steps: Steps | None) -> dict[str, list[Row]]:
     return {"step": table, "steps": [overview]}
 
 
-def _usual_length(steady_ns: Floats, median_ns: float) -> str:
+def _usual_length(lengths: Floats, steady: Mask, median_ns: float) -> str:
+    steady_ns = lengths[steady]
     low_ns, high_ns = np.percentile(steady_ns, [10, 90])
     if high_ns > OUTLIER_FACTOR * low_ns:
         ends = f"{format_ns(steady_ns.min())} to {format_ns(steady_ns.max())}"
-        return f"{ends} (median {format_ns(median_ns)})"
+        return f"{'mostly ' * (not steady.all())}{ends} (median {format_ns(median_ns)})"
     return "about " * (len(steady_ns) > 1) + format_ns(median_ns)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpitrace.analysis.budget.categories import WORK, Category
-from mpitrace.analysis.budget.naming import codes_of, largest, name_code
+from mpitrace.analysis.budget.naming import NEARLY_ALL, codes_of, largest, name_code
 from mpitrace.analysis.findings.cause import (
     Cause,
     Change,
@@ -114,12 +114,15 @@ def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
     named, pair_kind = by_rank >= FAIR_SHARE * by_rank.max(), _pair_kind(late)
     rows = _weighted(ledger, ledger.rows(owned), blame)
     kind = pair_kind.name.lower() if pair_kind else "straggler"
+    foremost = blame.codes[[blame.ns.argmax()]]
 
     if largest(rows, "label")[0] == NOT_BEGUN:
         story = _late_start()
     elif blame.is_excess:
         # Of several equally heavy ranks, the path may follow only one.
-        spent_ns = loads.in_codes(blame.codes)
+        spent_ns = loads.in_codes(
+            foremost if blame.ns.max() >= NEARLY_ALL * cost_ns else blame.codes
+        )
         heavy, are_few = _heavy(spent_ns, loads.workers)
         waits_little, few_wait_little = _heavy(-loads.waited_ns, loads.workers)
         named |= heavy & waits_little & (heavy & named).any()
@@ -155,6 +158,7 @@ def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
         remedy=story.remedy,
         advice=advice,
         lateness=lateness,
+        foremost=owned._replace(codes=foremost),
     )
 
 
