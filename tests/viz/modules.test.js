@@ -5,7 +5,7 @@ import { Coverage, coverCrowding } from "../../viz/page/data/coverage.js";
 import { candidates, decodeEvents, decodeTable } from "../../viz/page/data/decode.js";
 import { unpackColumns } from "../../viz/page/data/unpack.js";
 import { confined, ticks, zoomed } from "../../viz/page/draw/viewport.js";
-import { duration, exact, figure, rankList } from "../../viz/page/format.js";
+import { duration, exact, figure, rankList, withoutScopes } from "../../viz/page/format.js";
 import { fromFragment, toFragment } from "../../viz/page/state.js";
 
 test("zooming keeps the anchor still and stops at the run's ends", () => {
@@ -109,4 +109,18 @@ test("the cache drops what was used longest ago", async () => {
     [1, 2, 3].map((id) => cache.peek(id)),
     [1, undefined, 3],
   );
+});
+
+test("a name that does not fit loses its outer scopes first", () => {
+  const shown = [26, 25, 13, 12, 3].map((room) =>
+    withoutScopes("LAMMPS_NS::Pair::compute()", room),
+  );
+  assert.deepEqual(shown, [
+    "LAMMPS_NS::Pair::compute()",
+    "Pair::compute()",
+    "compute()",
+    "compute()",
+    "compute()",
+  ]);
+  assert.equal(withoutScopes("gemm<ns::half>", 5), "gemm<ns::half>");
 });

@@ -205,3 +205,13 @@ def test_link_from_a_larger_window_scrolls_to_its_selection(shared_page, open_pa
     report.page.wait_for_function("() => timeline.settings.state.scroll > 0")
     report.settle()
     assert 7 in report.page.evaluate("[...timeline.frame.processes]")
+
+
+def test_row_zooms_out_to_an_event_that_is_wider_than_the_view(open_page, page_of):
+    rank = Rank(0, 1)
+    rank.collective(0, 800_000)
+    rank.collective(950_000, 1_000_000, "MPI_Barrier")
+    report = open_page(page_of([rank]), "table=mpi&view=400000_401000")
+    report.click("#table tbody tr")
+    report.wait_for_selection(0, 0)
+    assert report.view[0] <= 0 < 800_000 <= report.view[1]

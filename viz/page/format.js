@@ -119,3 +119,12 @@ export function figure(value, unit) {
       return String(value);
   }
 }
+
+/** Drops a C++ name's outer scopes until it fits, since those tell least.
+ * @param {string} name @param {number} characters */
+export function withoutScopes(name, characters) {
+  const scopes = /^(?:\w+::)*/.exec(name)?.[0] ?? "";
+  const cut = name.length > characters ? scopes.indexOf("::", name.length - characters - 2) : null;
+  if (cut === null) return name;
+  return name.slice(cut < 0 ? scopes.length : cut + 2);
+}

@@ -44,11 +44,13 @@ export function reveal(timeline, { event, span, lanes = [], state }) {
   ownPins = showTogether(timeline, wanted);
 }
 
-/** Zooms in if the event is too short to see. @param {TimelineView} timeline @param {TraceEvent} event */
+/** Zooms if the event is too short to see, or too long.
+ * @param {TimelineView} timeline @param {TraceEvent} event */
 function showTime(timeline, { start, end }) {
   const [from, to] = timeline.settings.state.view;
   const pixelNs = (to - from) / timeline.frame.plotWidth;
   if (end - start < 4 * pixelNs) timeline.show(around([start, end], 0.1));
+  else if (end - start > to - from) timeline.show(around([start, end], 0.8));
   else if (end <= from || start >= to) timeline.pan(((start + end) / 2 - from) / (to - from) - 0.5);
 }
 

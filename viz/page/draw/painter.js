@@ -1,7 +1,7 @@
 // Draws a frame: rows and their labels, the axis, and then each overlay in turn.
 
 import { Kind } from "../constants.js";
-import { duration, exact, instant } from "../format.js";
+import { duration, exact, instant, withoutScopes } from "../format.js";
 import { boxesOf, traceArrow } from "./arrows.js";
 import { Bars } from "./bars.js";
 import { AXIS_HEIGHT, GUTTER } from "./frame.js";
@@ -87,7 +87,9 @@ export function paint(raster, scene) {
   for (const { left, right, y, name, ink } of bars.labels) {
     context.fillStyle = ink;
     const room = right - left - 7;
-    context.fillText(shortened(trace.label(name), room / CHARACTER_WIDTH), left + 4, y, room);
+    const characters = room / CHARACTER_WIDTH;
+    const text = withoutScopes(trace.label(name), characters);
+    context.fillText(shortened(text, characters), left + 4, y, room);
   }
   drawAxis(context, scene, axis);
   const labelled = frame.rows.filter(
@@ -97,7 +99,7 @@ export function paint(raster, scene) {
     const { family: title, title: note, leads } = row;
     const top = pinned ? y : Math.max(y, frame.scrollTop);
     // The top lane takes over the name of a rank whose own row has scrolled away.
-    const names = !at && title && !leads && { title, note, leads: true };
+    const names = !at && title && !leads && { title, note, leads: true, open: undefined };
     drawLabel(context, scene, {
       row: { ...row, ...names, height: y + row.height - top },
       y: top,

@@ -5,13 +5,16 @@ import { readCode } from "../data/payload.js";
 import { sampledTime } from "../data/queries.js";
 import { byId, fieldList, hint, make } from "../dom.js";
 import { css, hue, inkOn, mixed, packed } from "../draw/palette.js";
-import { duration, fileAndLine, share } from "../format.js";
+import { duration, fileAndLine, share, withoutScopes } from "../format.js";
 import { hideTooltip, showTooltip } from "../input/tooltip.js";
 import { flameOf, widthOf } from "./flame.js";
 import { clipped, scopeText, timeText } from "./scope.js";
 
 /** @import { TimelineView } from "../timeline.js" */
 /** @import { Flame } from "./flame.js" */
+
+/** About how many fit across the panel. */
+const CHARACTERS_ACROSS = 60;
 
 const PITCH = 20;
 /** Narrower functions appear once one of their callers is clicked. */
@@ -94,7 +97,8 @@ function graph({ palette, trace }, root, rank) {
       const flame = path[path.length - 1];
       const colour = colourOf(flame);
       depths = Math.max(depths, path.length);
-      const box = make("button", { type: "button", onclick: () => draw(path) }, flame.name);
+      const label = withoutScopes(flame.name, (CHARACTERS_ACROSS * widthOf(flame)) / whole);
+      const box = make("button", { type: "button", onclick: () => draw(path) }, label);
       box.onpointermove = (event) => showTooltip(event, about(flame, root, rank));
       Object.assign(box.style, {
         left: `${100 * left}%`,

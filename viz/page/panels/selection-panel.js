@@ -21,7 +21,7 @@ const PROGRESS_MS = 500;
 const INTERVAL_COLUMNS = [
   { key: "name", heading: "name", unit: "name" },
   { key: "kind", heading: "kind", unit: "text" },
-  { key: "count", heading: "calls", unit: "count" },
+  { key: "count", heading: "count", unit: "count" },
   { key: "total_ns", heading: "total", unit: "ns" },
 ];
 /** @type {Column[]} */

@@ -1,6 +1,6 @@
 // A sortable table, drawn from its columns' metadata.
 
-import { hint, make } from "../dom.js";
+import { hint, make, withCode } from "../dom.js";
 import { count, figure } from "../format.js";
 
 const PAGE_ROWS = 100;
@@ -11,10 +11,7 @@ const TAIL_CHARACTERS = 8;
  * @param {(row: SummaryRow) => (() => void) | null} actionOf what a click on the row does */
 export function sortableTable(allColumns, rows, actionOf) {
   if (!rows.length) return hint("Nothing of this kind was recorded.");
-  // The first column stays in sight, and so should be the one that names the row.
-  const columns = allColumns.toSorted(
-    (a, b) => Number(b.unit === "name") - Number(a.unit === "name"),
-  );
+  const columns = arranged(allColumns);
   const body = make("tbody");
   const more = make("button", { type: "button", onclick: () => extend() });
   let sorted = rows;
@@ -55,6 +52,17 @@ export function sortableTable(allColumns, rows, actionOf) {
   );
 }
 
+/** The first column stays in sight, and so names the row. Wide texts leave room for the first time.
+ * @param {Column[]} columns */
+function arranged(columns) {
+  const lead = columns.find(({ unit }) => unit === "name") ?? columns[0];
+  const rest = columns.filter((it) => it !== lead);
+  const time = rest.findIndex(({ unit }) => unit === "ns");
+  const wide = rest.findIndex(({ key }) => key === "function" || key === "where");
+  if (wide >= 0 && wide < time) rest.splice(wide, 0, ...rest.splice(time, 1));
+  return [lead, ...rest];
+}
+
 /** @param {SummaryRow} row @param {string} key */
 function shownValue(row, key) {
   return (key === "name" ? (row.short_name ?? row.name) : row[key]) ?? null;
@@ -80,6 +88,7 @@ function line(columns, row, action) {
       const parts = [text.slice(0, -TAIL_CHARACTERS), text.slice(-TAIL_CHARACTERS)];
       cell.replaceChildren(make("div", {}, ...parts.map((part) => make("span", {}, part))));
     }
+    if (key === "root" || key === "longer_in") cell.replaceChildren(...withCode(text));
     if (unit === "share" && row[key]) cell.style.setProperty("--share", `${row[key] * 100}%`);
     return cell;
   });
