@@ -21,6 +21,7 @@ import mpitrace
 from benchmarks.measuring import Cost, measure, one_sort_s
 from benchmarks.workload import EVENTS_PER_STEP, Workload
 from mpitrace.parallel import progress
+from mpitrace.text.units import format_ranks
 from tests.running import MPITRACE, OPEN_MPI, succeeded
 
 T = TypeVar("T")
@@ -55,10 +56,11 @@ def show(name: str, cost: Cost, remark: str) -> None:
 
 def check(workload: Workload, run: Path) -> None:
     trace = mpitrace.load(run)
-    first, steps = trace.findings()[0], workload.ranks * workload.steps
+    steps = workload.ranks * workload.steps
+    found = ", ".join(f"{it['kind']} of {format_ranks(it['ranks'])}" for it in trace.findings())
     exact = (trace.run.events, trace.run.messages) == (EVENTS_PER_STEP * steps, 2 * steps)
     print(
-        f"  counts exact: {exact}; {first['kind']} {first['ranks']}, planted {workload.straggler}; "
+        f"  counts exact: {exact}; {found}; planted {workload.straggler}; "
         f"bound {trace.run.clock_bound_ns} ns, of which the worst error is "
         f"{workload.worst_error_over_bound(trace):.0%}; {len(trace.run.notices)} notices"
     )

@@ -62,7 +62,8 @@ def balanced(
     working, waiting = activity.times(np.hstack([device, host])), activity.times(waiting)
     sets_pace = np.append(on_device[leading], on_host[rows])
 
-    cuts = np.unique(np.concatenate([*working, *waiting, activity.bounds.ravel()]))
+    cuts = np.sort(np.concatenate([*working, *waiting, activity.bounds.ravel()]))
+    cuts = cuts[np.diff(cuts, prepend=-1) != 0]  # np.unique hashes, which takes many times as long.
     busy = np.rint(_summed(working, np.ones(len(sets_pace)), cuts))
     taking_part = busy + np.rint(_summed(waiting, np.ones(waiting.shape[1]), cuts))
     mean = _summed(working, factors[sets_pace], cuts) / taking_part.clip(min=1)
