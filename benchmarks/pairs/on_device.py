@@ -56,7 +56,7 @@ def round_trip() -> None:
 
 
 def slow_input() -> None:
-    prepare(45 if slow else 5)
+    prepare(45 if slow else 1)
     relax(15)
     queue.flush()
 
