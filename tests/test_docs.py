@@ -17,6 +17,7 @@ APP = """
 from mpi4py import MPI
 world = MPI.COMM_WORLD
 world.sendrecv(1, (world.rank + 1) % world.size)
+world.Allreduce(MPI.IN_PLACE, [bytearray(8), MPI.DOUBLE])
 """
 
 
