@@ -145,9 +145,8 @@ def _side(path: Path, number: int | None, options: argparse.Namespace) -> Trace:
 def _program_of(trace: Trace) -> str:
     """Without its arguments, which a study may well vary."""
     command = trace.run.command
-    return " ".join(
-        Path(it).name for it in command[:1] + [it for it in command[1:] if it.endswith(".py")][:1]
-    )
+    scripts = [it for it in command[1:] if it.endswith(".py")]
+    return " ".join(Path(it).name for it in command[:1] + scripts[:1])
 
 
 def _how_much_slower(row: Row) -> str:

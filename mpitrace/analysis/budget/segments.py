@@ -238,7 +238,7 @@ class Segmenter:
 
     @cached_property
     def _samples(self) -> Layer:
-        """Each is stored with the time before it, but says as much about the time after it."""
+        """Each is stored as the period before it was taken; here it is centred on that moment."""
         rows = self.activity.by_track(self.activity.of_kind(Kind.CODE))
         spans, innermost = intervals.flattened(self.activity.spans(rows))
         lengths, touches = spans[1] - spans[0], spans[1, :-1] == spans[0, 1:]
@@ -266,6 +266,7 @@ class Segmenter:
         ways, _ = group_ids(
             tracks, targets, np.where(ranges == ABSENT, ABSENT, activity.name[ranges])
         )
+        # Samples are grouped by when they were taken, but looked up by how far they reach.
         moments[: len(samples)] = spans[1, outside_calls] - 1
         moments += (ways - tracks) * activity.run_index.span_ns
         order = np.argsort(moments[: len(samples)], kind="stable")

@@ -111,11 +111,8 @@ def savings_if(
     work = segmenter.of(segmenter.working)
     work["factor"] = np.ones(len(work))
     work, selected = overlaid(work, as_layer(times), -work["track"] * run_index.span_ns)
-    work, matched_ns, unsampled = (
-        work.compress(selected != ABSENT),
-        [],
-        [_unsampled(0, work.cut(0, 0))],
-    )
+    work, matched_ns = work.compress(selected != ABSENT), []
+    unsampled = [_unsampled(0, work.cut(0, 0))]  # No rows, but the columns even without `faster`.
     for number, faster in enumerate(what_if.faster):
         work, inside = overlaid(work, as_layer(_times_of(segmenter, faster)))
         sampled = np.append(activity.path, ABSENT)[work["sample"]]

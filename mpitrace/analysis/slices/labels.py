@@ -37,6 +37,7 @@ def label_numbers(activity: Activity, rows: Integers, moments: Integers) -> Inte
     """Equal for events of one kind and name; a row of -1 is a laid-out moment without an event."""
     run_index, numbers = activity.run_index, activity.labels.take(rows)
     begins = run_index.start_of_process[run_index.process_of_track]
+    # Otherwise all time without an event is HOST_WORK, the 0 that it already has.
     if run_index.gpus or begins.max(initial=0) > activity.start_ns:
         bare = np.flatnonzero(rows == ABSENT)
         tracks = activity.lanes(moments := moments.take(bare))
