@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check
 # PyPI's MPICH, kept to this machine.
 MPIEXEC := UCX_TLS=self,sm "$(BIN)/mpiexec" -launcher fork -hosts 127.0.0.1
-C_SOURCES := setup.py $(wildcard mpitrace/columns/*.c mpitrace/analysis/*/*.c) mpitrace/model/layout.py $(shell find launch/command launch/layer launch/native launch/sampler -name "*.[ch]" -o -name "*.py")
+C_SOURCES := setup.py $(wildcard mpitrace/columns/*.[ch] mpitrace/analysis/*/*.c) mpitrace/model/layout.py $(shell find launch/command launch/layer launch/native launch/sampler -name "*.[ch]" -o -name "*.py")
 # Status 5 means that PYTEST_FLAGS chose none of these tests.
 pytest_some = "$(BIN)/python" -m pytest $(1) $(PYTEST_FLAGS) || test $$? = 5
 

@@ -1,7 +1,5 @@
 /* The loops of grouping.py. Every array is of 64-bit integers. */
-#include <stdint.h>
-
-typedef int64_t i64;
+#include "loops.h"
 
 /* Numbers the keys in order of first appearance, and lists the distinct ones. `slots` is a hash
  * table of 2^bits zeros. Returns how many there are, or -1 if they would fill over half of it. */

@@ -1,6 +1,7 @@
 """Calls the sequential loops, which are in C: those in this folder, and the replay's."""
 
 import ctypes
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,16 +22,31 @@ def _function(name: str) -> Any:
     return function
 
 
-def run(name: str, *arguments: NDArray[Any] | int) -> int:
-    """Arrays must be contiguous, and of the type that the C function takes."""
-    return _function(name)(
-        *(
-            ctypes.c_void_p(it.__array_interface__["data"][0])
-            if isinstance(it, np.ndarray)
-            else ctypes.c_int64(it)
-            for it in arguments
+class Columns:
+    """Contiguous arrays of any integer types. In C they are `struct column`s and their count."""
+
+    def __init__(self, arrays: Iterable[NDArray[Any]]) -> None:
+        self.arrays = list(arrays)
+        self.structs = np.array(
+            [(_address(it), it.itemsize * (-1 if it.dtype.kind == "i" else 1)) for it in self.arrays]
         )
-    )
+
+
+def run(name: str, *arguments: NDArray[Any] | Columns | int | None) -> int:
+    """Arrays must be contiguous, and of the type that the C function takes. None is NULL."""
+    passed: list[ctypes.c_void_p | ctypes.c_int64] = []
+    for it in arguments:
+        if isinstance(it, Columns):
+            passed += ctypes.c_void_p(_address(it.structs)), ctypes.c_int64(len(it.arrays))
+        elif isinstance(it, np.ndarray):
+            passed.append(ctypes.c_void_p(_address(it)))
+        else:
+            passed.append(ctypes.c_void_p() if it is None else ctypes.c_int64(it))
+    return _function(name)(*passed)
+
+
+def _address(array: NDArray[Any]) -> int:
+    return array.ctypes.data
 
 
 def integers(values: NDArray[Any]) -> NDArray[np.int64]:

@@ -1,12 +1,7 @@
 /* Sweeps over sorted times and intervals; intervals.py says what most are for.
  *
  * A "set" is sorted, and its intervals are disjoint. Every array is of 64-bit integers. */
-#include <stdint.h>
-
-typedef int64_t i64;
-
-static inline i64 least(i64 a, i64 b) { return a < b ? a : b; }
-static inline i64 most(i64 a, i64 b) { return a > b ? a : b; }
+#include "loops.h"
 
 /* How many of the sorted values are at most `key`. Keys mostly come in order, so the search
  * spreads out from the last answer, in doubling strides. */

@@ -12,21 +12,20 @@ from typing import Any, NamedTuple
 
 import blosc
 import numpy as np
-from numpy.typing import NDArray
 
-from mpitrace.columns.frames import Frame, narrowed
+from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_order
+from mpitrace.columns.loops import Columns, integers, run
 from mpitrace.model.events import Integers
 from mpitrace.parallel.batches import offsets_of
 
 SEGMENT = np.dtype(
     [("partition", "i4"), ("file", "i4"), ("offset", "i8"), ("size", "u4"), ("rows", "u4")]
 )
-#: A segment is one task's rows of one partition. It begins with one of these for each column,
-#: which is stored less its lowest value in as few bytes as will do: that compresses quickly.
-CODING = np.dtype([("lowest", "i8"), ("width", "i8")])
-#: blosc takes at most 2 GB at once.
-MOST_SEGMENT_ROWS = 1 << 20
+#: A segment is one task's rows of one partition, coded by coding.c and then compressed.
+MOST_SEGMENT_ROWS = 1 << 18
+#: As in coding.c.
+BLOCK_ROWS, HEADER_BYTES = 512, 24
 
 blosc.set_nthreads(1)  # The cores are taken by other workers.
 
@@ -51,24 +50,11 @@ class SpilledRows:
 
     def read(self) -> Frame:
         frame, first = Frame.empty(self.spill.dtype, len(self)), 0
+        columns = Columns(frame.columns.values())
         for _, file, offset, size, rows in self.segments.tolist():
             with open(os.path.join(self.spill.directory, self.files[file]), "rb", 0) as stream:
-                raw = blosc.decompress(os.pread(stream.fileno(), size, offset))
-            codings = np.frombuffer(raw, CODING, len(frame.columns))
-            place = codings.nbytes
-            for column, (lowest, width) in zip(
-                frame.columns.values(), codings.tolist(), strict=True
-            ):
-                part = column[first : first + rows].view(f"i{column.itemsize}")
-                if width == column.itemsize:
-                    part[:] = np.frombuffer(raw, part.dtype, rows, place)
-                elif width:
-                    np.add(
-                        np.frombuffer(raw, f"u{width}", rows, place), lowest, part, dtype=part.dtype
-                    )
-                else:
-                    part[:] = lowest
-                place += -(-rows * width // 8) * 8
+                coded = blosc.decompress(os.pread(stream.fileno(), size, offset))
+            run("decode_columns", columns, first, first + rows, np.frombuffer(coded, np.uint8))
             first += rows
         return frame
 
@@ -114,38 +100,19 @@ class SpillFile:
         self, frame: Frame, rows: Integers | None, partitions: Integers, edges: Integers
     ) -> Partitioned:
         name, segments = f"{socket.gethostname()}.{os.getpid()}.{threading.get_ident()}", []
-        coded = [_coded(frame[it], self.dtype[it], rows) for it in self.dtype.names or ()]
-        codings = np.array(
-            [(lowest, 0 if it is None else it.itemsize) for lowest, it in coded], CODING
-        )
-        columns = [column for _, column in coded if column is not None]
+        fields, chosen = self.dtype.names or (), None if rows is None else integers(rows)
+        columns = Columns(np.ascontiguousarray(frame[it], self.dtype[it]) for it in fields)
+        blocks = -(-min(int(edges[-1]), MOST_SEGMENT_ROWS) // BLOCK_ROWS)
+        block_bytes = BLOCK_ROWS * self.dtype.itemsize + HEADER_BYTES * len(fields)
+        coded = np.empty(blocks * block_bytes, np.uint8)
         with open(self.directory / name, "ab") as file:
             for partition, (low, high) in zip(
                 partitions.tolist(), pairwise(edges.tolist()), strict=True
             ):
                 for first in range(low, high, MOST_SEGMENT_ROWS):
-                    stop, parts = min(first + MOST_SEGMENT_ROWS, high), [codings.data]
-                    for column in columns:  # Each on a word's boundary, for numpy and the shuffle.
-                        parts += (
-                            column[first:stop].data,
-                            memoryview(bytes((first - stop) * column.itemsize % 8)),
-                        )
-                    packed = blosc.compress(b"".join(parts), typesize=8, clevel=1, cname="lz4")
+                    stop = min(first + MOST_SEGMENT_ROWS, high)
+                    size = run("code_columns", columns, chosen, first, stop, coded)
+                    packed = blosc.compress(coded[:size], typesize=8, clevel=1, cname="lz4")
                     segments.append((partition, 0, file.tell(), len(packed), stop - first))
                     file.write(packed)
         return Partitioned(name, np.array(segments, SEGMENT))
-
-
-def _coded(
-    column: NDArray[Any], dtype: np.dtype[Any], rows: Integers | None
-) -> tuple[int, NDArray[Any] | None]:
-    """The lowest value, and the rest in as few bytes as will do; none if all are equal."""
-    if rows is not None and 2 * len(rows) < len(column):
-        column, rows = column.take(rows), None
-    column = np.ascontiguousarray(column, dtype).view(f"i{dtype.itemsize}")
-    lowest, highest = (int(column.min()), int(column.max())) if len(column) else (0, 0)
-    if lowest == highest:
-        return lowest, None
-    if np.min_scalar_type(highest - lowest).itemsize < dtype.itemsize:
-        column = narrowed(column, lowest, highest)
-    return lowest, column if rows is None else column.take(rows)

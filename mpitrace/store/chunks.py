@@ -13,10 +13,11 @@ import h5py
 import numpy as np
 
 from mpitrace.columns.frames import Frame
+from mpitrace.columns.loops import Columns
 from mpitrace.model.events import Table, absent_value
 from mpitrace.store.damage import DamageError, calling_hdf5
 from mpitrace.store.hdf5 import Dataset, File, open_table
-from mpitrace.store.planes import Planes, bytes_of, deflated, fill, inflated
+from mpitrace.store.planes import Planes, deflated, fill, first_planes, inflated, planes_of
 
 CHUNK_ROWS = 1 << 14
 #: Longer chunks than this are left to HDF5.
@@ -36,10 +37,7 @@ def packed(rows: Frame, dtype: np.dtype[Any], first_row: int) -> Packed:
     rows = rows.only(*dtype.names or ())
     first = min(-first_row % CHUNK_ROWS, len(rows))
     stop = len(rows) - (len(rows) - first) % CHUNK_ROWS
-    chunks = [
-        deflated(rows.cut(at, at + CHUNK_ROWS), dtype, CHUNK_ROWS)
-        for at in range(first, stop, CHUNK_ROWS)
-    ]
+    chunks = deflated(rows.cut(first, stop), dtype, CHUNK_ROWS)
     return Packed(rows.cut(0, first), chunks, rows.cut(stop, len(rows)))
 
 
@@ -57,7 +55,7 @@ class TableWriter:
     def append_packed(self, rows: Packed) -> None:
         self._hold(rows.head)
         if len(rows.head) and not self.rows % CHUNK_ROWS:
-            self._write([deflated(Frame.joined(self._waiting), self._dtype, CHUNK_ROWS)])
+            self._write(deflated(Frame.joined(self._waiting), self._dtype, CHUNK_ROWS))
             del self._waiting[1:]
         self.rows += CHUNK_ROWS * len(rows.chunks)
         if rows.chunks:
@@ -65,8 +63,7 @@ class TableWriter:
         self._hold(rows.tail)
 
     def finish(self) -> None:
-        rest = Frame.joined(self._waiting)
-        self._write([deflated(rest, self._dtype, self._chunk_rows)] if len(rest) else [])
+        self._write(deflated(Frame.joined(self._waiting), self._dtype, self._chunk_rows))
 
     @property
     def _chunk_rows(self) -> int:
@@ -140,7 +137,7 @@ class TableReader:
                     return inflated(chunk, stored, chunk_rows)
             with calling_hdf5():
                 rows = h5py.Dataset(table)[start : start + chunk_rows]
-            return bytes_of(rows).T
+            return planes_of(rows)
 
         return cls(table.shape[0], dtype, stored, chunk_rows, inflate)
 
@@ -151,8 +148,7 @@ class TableReader:
         for place, planes in self._chunks(first, stop):
             # Moving bytes into words first, and words into rows second, stays in the CPU's cache.
             words = np.empty((len(planes) // 8, planes.shape[1]), np.uint64)
-            for word, column in enumerate(words):
-                fill(column, planes, 8 * word)
+            fill(Columns(words), 0, planes, 8 * np.arange(len(words)))
             rows[place].view(words.dtype).reshape(-1, len(words))[:] = words.T
         return rows
 
@@ -160,12 +156,12 @@ class TableReader:
         """Some fields, or all; much less work than whole rows."""
         count = max(min(stop, self.rows) - first, 0)
         columns = {it: np.empty(count, self.dtype[it]) for it in fields or self.dtype.names or ()}
-        places: Any = self.stored.fields
-        for field in columns.keys() - places.keys():
+        present = [it for it in columns if it in (self.stored.names or ())]
+        for field in columns.keys() - present:
             columns[field][:] = absent_value(field)
+        filled, offsets = Columns(columns[it] for it in present), first_planes(self.stored, present)
         for place, planes in self._chunks(first, stop):
-            for field in columns.keys() & places.keys():
-                fill(columns[field][place], planes, places[field][1])
+            fill(filled, place.start, planes, offsets)
         return Frame(**columns)
 
     def _chunks(self, first: int, stop: int) -> Iterator[tuple[slice, Planes]]:

@@ -1,5 +1,6 @@
 """HDF5's shuffle and gzip filters. A shuffled chunk is one plane for each byte of a row."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
 from mpitrace.columns.frames import Frame
-from mpitrace.columns.loops import run
+from mpitrace.columns.loops import Columns, integers, run
+from mpitrace.model.events import Integers, Table
 from mpitrace.store.damage import DamageError
 
 Planes = NDArray[np.uint8]
@@ -28,22 +30,29 @@ def inflated(chunk: bytes, dtype: np.dtype[Any], rows: int) -> Planes:
     return planes.reshape(dtype.itemsize, rows)
 
 
-def deflated(rows: Frame, dtype: np.dtype[Any], chunk_rows: int) -> bytes:
-    planes = np.zeros((dtype.itemsize, chunk_rows), np.uint8)
+def deflated(rows: Frame, dtype: np.dtype[Any], chunk_rows: int) -> list[bytes]:
+    """The rows as chunks, of which the last is padded with zeros."""
+    fields = dtype.names or ()
+    columns = Columns(np.ascontiguousarray(rows[it], dtype[it]) for it in fields)
+    offsets, chunks = first_planes(dtype, fields), []
+    planes = np.empty((dtype.itemsize, chunk_rows), np.uint8)
+    for first in range(0, len(rows), chunk_rows):
+        count = min(len(rows) - first, chunk_rows)
+        planes[:, count:] = 0
+        run("scatter_planes", columns, offsets, first, count, planes, chunk_rows)
+        chunks.append(isal_zlib.compress(planes.data, 1))
+    return chunks
+
+
+def planes_of(rows: Table) -> Planes:
+    return np.ascontiguousarray(rows.view(np.uint8).reshape(-1, rows.itemsize).T)
+
+
+def first_planes(dtype: np.dtype[Any], fields: Iterable[str]) -> Integers:
     places: Any = dtype.fields
-    for field, (kind, offset) in places.items():
-        column = np.ascontiguousarray(rows[field], kind)
-        run("scatter_planes", column, len(column), column.itemsize, planes[offset:], chunk_rows)
-    return isal_zlib.compress(planes.data, 1)
+    return integers(np.array([places[it][1] for it in fields]))
 
 
-def bytes_of(rows: NDArray[Any]) -> Planes:
-    return rows.view(np.uint8).reshape(-1, rows.itemsize)
-
-
-def fill(column: NDArray[Any], planes: Planes, offset: int) -> None:
-    """Copies one column, which must be contiguous, out of the planes."""
-    planes = planes[offset : offset + column.itemsize]
-    if planes.strides[1] != 1:
-        planes = np.ascontiguousarray(planes)
-    run("gather_planes", column, len(column), column.itemsize, planes, planes.strides[0])
+def fill(columns: Columns, first: int, planes: Planes, offsets: Integers) -> None:
+    """Copies the planes' rows into the columns, from row `first` on."""
+    run("gather_planes", columns, offsets, first, planes.shape[1], planes, planes.strides[0])
