@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.columns.grouping import a_row_of_each, group_ids, reduce_into
+from mpitrace.columns.grouping import a_row_of_each, group_ids, reduce_into, slots_of
 from mpitrace.model.events import Mask, Table
 
 
@@ -53,6 +53,10 @@ class Frame:
         """Shares its columns with this frame if every row is kept."""
         return Frame(**self.columns) if kept.all() else self.take(np.flatnonzero(kept))
 
+    def typed(self, dtype: np.dtype[Any]) -> "Frame":
+        """The fields of this type, in its order, each contiguous and of its own type."""
+        return Frame(**{it: np.ascontiguousarray(self[it], dtype[it]) for it in dtype.names or ()})
+
     def table(self, dtype: np.dtype[Any]) -> Table:
         table = np.empty(len(self), dtype)
         for field in dtype.names or ():
@@ -66,14 +70,20 @@ class Frame:
 
     def folded(self, *keys: str, most: Sequence[str] = (), least: Sequence[str] = ()) -> "Frame":
         """One row for each combination of keys, in their order. Other fields are summed."""
-        ids, count = group_ids(*(self[key] for key in keys))
-        folded = self.take(a_row_of_each(ids, count))
-        for field, values in self.columns.items():
+        slots = slots_of(*(self[key] for key in keys))
+        folded = self.take(slots.last_rows)
+        for field in self.columns.keys() - keys:
+            values = self[field]
             if field in most or field in least:
-                reduce_into(folded[field], np.maximum if field in most else np.minimum, ids, values)
-            elif field not in keys:
-                folded[field] = np.zeros(count, np.result_type(values, np.int64))
-                reduce_into(folded[field], np.add, ids, values)
+                totals = np.zeros(slots.total, values.dtype)
+                totals[slots.used] = folded[field]
+                reduce_into(
+                    totals, np.maximum if field in most else np.minimum, slots.of_row, values
+                )
+            else:
+                totals = np.zeros(slots.total, np.result_type(values, np.int64))
+                reduce_into(totals, np.add, slots.of_row, values)
+            folded[field] = totals.take(slots.used)
         return folded
 
     def best(self, by: str, *keys: str) -> "Frame":

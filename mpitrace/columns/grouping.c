@@ -1,5 +1,53 @@
-/* The loops of grouping.py. Every array is of 64-bit integers. */
+/* The loops of grouping.py. */
+#include <string.h>
+
 #include "loops.h"
+
+/* Gives the lowest and the highest value of each column. */
+VECTORISED i64 find_bounds(const struct column *columns, i64 count, i64 rows, i64 (*bounds)[2]) {
+    for (i64 at = 0; at < count; at++)
+        WITH_TYPE(columns[at].width, {
+            const T *values = (T *)columns[at].values;
+            /* Many columns are constant, which is quicker to tell than their bounds. */
+            T low = values[0], high = low;
+            if (memcmp(values, values + 1, (rows - 1) * sizeof(T)))
+                for (i64 row = 0; row < rows; row++) {
+                    low = values[row] < low ? values[row] : low;
+                    high = values[row] > high ? values[row] : high;
+                }
+            bounds[at][0] = low, bounds[at][1] = high;
+        });
+    return count;
+}
+
+/* Makes one key of each row's values, as the digits of a number whose bases are their ranges. */
+VECTORISED i64 combine_keys(const struct column *columns, i64 count, const i64 (*bounds)[2],
+                            i64 rows, u64 *restrict keys) {
+    for (i64 start = 0; start < rows; start += BLOCK_ROWS) {
+        i64 stop = least(start + BLOCK_ROWS, rows);
+        for (i64 row = start; row < stop; row++) keys[row] = 0;
+        for (i64 at = 0; at < count; at++) {
+            u64 low = bounds[at][0], base = bounds[at][1] - low + 1;
+            if (base == 1) continue;
+            WITH_TYPE(columns[at].width, {
+                const T *values = (T *)columns[at].values;
+                for (i64 row = start; row < stop; row++)
+                    keys[row] = keys[row] * base + (values[row] - low);
+            });
+        }
+    }
+    return rows;
+}
+
+i64 find_last_rows(const i64 *ids, i64 count, i64 *rows) {
+    for (i64 row = 0; row < count; row++) rows[ids[row]] = row;
+    return count;
+}
+
+i64 count_earlier(const i64 *ids, i64 count, i64 *seen, i64 *earlier) {
+    for (i64 row = 0; row < count; row++) earlier[row] = seen[ids[row]]++;
+    return count;
+}
 
 /* Numbers the keys in order of first appearance, and lists the distinct ones. `slots` is a hash
  * table of 2^bits zeros. Returns how many there are, or -1 if they would fill over half of it. */

@@ -1,12 +1,13 @@
 """Groups rows by integer keys, without sorting where the keys allow it."""
 
+import math
 from collections.abc import Hashable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mpitrace.columns.loops import integers, run
+from mpitrace.columns.loops import Columns, integers, run
 from mpitrace.model.events import Integers
 
 #: A hash table of this size stays in the CPU's cache.
@@ -15,53 +16,69 @@ HASH_BITS = 14
 Key = TypeVar("Key", bound=Hashable)
 
 
+class Slots(NamedTuple):
+    """Rows with equal keys share a slot. Some slots may have no rows."""
+
+    of_row: Integers
+    total: int
+    #: In the order of the keys: the slots that have rows, and the last row of each.
+    used: Integers
+    last_rows: Integers
+
+
 def group_ids(*columns: NDArray[Any]) -> tuple[Integers, int]:
     """A number for each row, from 0 in the order of the distinct keys; and how many there are."""
-    if not len(columns[0]):
+    return _numbered(slots_of(*columns))
+
+
+def slots_of(*columns: NDArray[Any]) -> Slots:
+    return _slots_of_keys(*_combined(columns))
+
+
+def _combined(columns: Sequence[NDArray[Any]]) -> tuple[Integers, int]:
+    """One key for each row, which sorts as its values do; and a limit that all lie below."""
+    if not (rows := len(columns[0])):
         return np.zeros(0, np.int64), 0
-    return _without_gaps(*_sparse_ids(columns))
+    values, bounds = Columns(map(np.ascontiguousarray, columns)), np.empty((len(columns), 2), int)
+    run("find_bounds", values, rows, bounds)
+    limit = math.prod(high - low + 1 for low, high in bounds.tolist())
+    if limit >= 1 << 62:  # No half has more distinct keys than rows.
+        if half := len(columns) // 2:
+            return _combined([group_ids(*it)[0] for it in (columns[:half], columns[half:])])
+        return _numbered(_hashed(integers(columns[0])))
+    keys = np.empty(rows, np.int64)
+    run("combine_keys", values, bounds, rows, keys)
+    return keys, limit
 
 
-def _sparse_ids(columns: Sequence[NDArray[Any]]) -> tuple[Integers, int]:
-    keys, span = np.zeros(len(columns[0]), np.int64), 1
-    for column in columns:
-        lowest = int(column.min())
-        width = int(column.max()) - lowest + 1
-        if width == 1:
-            continue
-        values = np.subtract(column, lowest, dtype=np.int64)
-        if span * width >= 1 << 62:
-            (keys, span), (values, width) = _without_gaps(keys, span), _without_gaps(values, width)
-        if span > 1:
-            keys *= width
-            values += keys
-        keys, span = values, span * width
-    return keys, span
-
-
-def _without_gaps(keys: Integers, span: int) -> tuple[Integers, int]:
-    if span > 4 * len(keys):
+def _slots_of_keys(keys: Integers, limit: int) -> Slots:
+    if limit > 2 * len(keys):
         return _hashed(keys)
-    present = np.zeros(span, np.bool_)
-    present[keys] = True
-    if present.all():
-        return keys, span
-    numbers = np.cumsum(present) - 1
-    return numbers.take(keys), int(numbers[-1]) + 1
+    last_rows = a_row_of_each(keys, limit, unused=-1)
+    used = np.flatnonzero(last_rows >= 0)
+    return Slots(keys, limit, used, last_rows.take(used))
 
 
-def _hashed(keys: Integers) -> tuple[Integers, int]:
+def _hashed(keys: Integers) -> Slots:
     """Only the distinct keys are sorted, and they are mostly few."""
-    distinct, ids = np.empty((2, len(keys)), np.int64)
-    slots = np.zeros(1 << HASH_BITS, np.int64)
-    count = run("number_keys", integers(keys), len(keys), slots, HASH_BITS, distinct, ids)
+    distinct, slots = np.empty((2, len(keys)), np.int64)
+    table = np.zeros(1 << HASH_BITS, np.int64)
+    count = run("number_keys", keys, len(keys), table, HASH_BITS, distinct, slots)
     if count < 0:
         # Asked for indices, numpy sorts by merging, which profits from keys that come in runs.
-        distinct, _, ids = np.unique(keys, return_index=True, return_inverse=True)
-        return ids, len(distinct)
-    numbers = np.empty(count, np.int64)
-    numbers[np.argsort(distinct[:count])] = np.arange(count)
-    return numbers.take(ids), count
+        distinct, _, slots = np.unique(keys, return_index=True, return_inverse=True)
+        count = len(distinct)
+    used = np.argsort(distinct[:count], kind="stable")
+    return Slots(slots, count, used, a_row_of_each(slots, count).take(used))
+
+
+def _numbered(slots: Slots) -> tuple[Integers, int]:
+    count = len(slots.used)
+    if np.array_equal(slots.used, np.arange(slots.total)):
+        return slots.of_row, count
+    numbers = np.empty(slots.total, np.int64)
+    numbers[slots.used] = np.arange(count)
+    return numbers.take(slots.of_row), count
 
 
 def group_order(ids: Integers, groups: int) -> Integers:
@@ -77,15 +94,15 @@ def rows_by_group(ids: Integers, groups: int) -> list[Integers]:
 
 def ordinals(ids: Integers, groups: int) -> Integers:
     """For each row, how many earlier rows are in its group."""
-    order, sizes = group_order(ids, groups), np.bincount(ids, minlength=groups)
     numbers = np.empty(len(ids), np.int64)
-    numbers[order] = np.arange(len(ids)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    run("count_earlier", integers(ids), len(ids), np.zeros(groups, np.int64), numbers)
     return numbers
 
 
-def a_row_of_each(ids: Integers, groups: int) -> Integers:
-    rows = np.zeros(groups, np.int64)
-    rows[ids] = np.arange(len(ids))
+def a_row_of_each(ids: Integers, groups: int, unused: int = 0) -> Integers:
+    """The last. Every id must be that of a group."""
+    rows = np.full(groups, unused)
+    run("find_last_rows", integers(ids), len(ids), rows)
     return rows
 
 
@@ -121,12 +138,12 @@ def positions_by(wanted: Sequence[NDArray[Any]], keys: Sequence[NDArray[Any]]) -
     asked, known = len(wanted[0]), len(keys[0])
     if not asked or not known:
         return np.full(asked, -1)
-    ids, count = _sparse_ids([np.concatenate(pair) for pair in zip(wanted, keys, strict=True)])
+    ids, count = _combined([np.concatenate(pair) for pair in zip(wanted, keys, strict=True)])
     if count > 8 * len(ids):
-        ids, count = _without_gaps(ids, count)
+        ids, count = _numbered(_hashed(ids))
     positions = np.full(count, -1)
     positions[ids[asked:][::-1]] = np.arange(known)[::-1]
-    return positions[ids[:asked]]
+    return positions.take(ids[:asked])
 
 
 def expanded(firsts: Integers, lasts: Integers) -> tuple[Integers, Integers]:

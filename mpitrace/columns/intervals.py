@@ -32,6 +32,13 @@ def passed(ordered: Integers, times: Integers) -> Integers:
     return found
 
 
+def find(ordered: Integers, wanted: Integers) -> Integers:
+    """Where each wanted value stands among the ordered, distinct ones; or -1."""
+    found = np.empty(len(wanted), np.int64)
+    run("find", integers(ordered), len(ordered), integers(wanted), len(wanted), found)
+    return found
+
+
 def between(start_ns: int, end_ns: int) -> Integers:
     return union(np.array([[start_ns], [end_ns]]))
 

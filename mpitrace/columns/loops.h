@@ -7,6 +7,22 @@ typedef uint64_t u64;
 static inline i64 least(i64 a, i64 b) { return a < b ? a : b; }
 static inline i64 most(i64 a, i64 b) { return a > b ? a : b; }
 
+/* How many of the sorted values are at most `key`. Keys mostly come in order, so the search
+ * spreads out from the last answer, in doubling strides. */
+static inline i64 passed(const i64 *sorted, i64 count, i64 key, i64 last) {
+    i64 low = last, high = last;
+    for (i64 stride = 1; high < count && sorted[high] <= key; stride *= 2)
+        low = high + 1, high = least(high + stride, count);
+    for (i64 stride = 1; low > 0 && sorted[low - 1] > key; stride *= 2)
+        high = low - 1, low = most(low - stride, 0);
+    while (low < high) {
+        i64 middle = (low + high) / 2;
+        if (sorted[middle] <= key) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
 /* Compiles a function, with all that it calls, for AVX2 as well. The loader picks one. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 #define VECTORISED __attribute__((flatten, target_clones("avx2", "default")))

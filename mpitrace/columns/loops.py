@@ -28,7 +28,10 @@ class Columns:
     def __init__(self, arrays: Iterable[NDArray[Any]]) -> None:
         self.arrays = list(arrays)
         self.structs = np.array(
-            [(_address(it), it.itemsize * (-1 if it.dtype.kind == "i" else 1)) for it in self.arrays]
+            [
+                (_address(it), it.itemsize * (-1 if it.dtype.kind == "i" else 1))
+                for it in self.arrays
+            ]
         )
 
 

@@ -3,32 +3,53 @@
  * A "set" is sorted, and its intervals are disjoint. Every array is of 64-bit integers. */
 #include "loops.h"
 
-/* How many of the sorted values are at most `key`. Keys mostly come in order, so the search
- * spreads out from the last answer, in doubling strides. */
-static inline i64 passed(const i64 *sorted, i64 count, i64 key, i64 last) {
-    i64 low = last, high = last;
-    for (i64 stride = 1; high < count && sorted[high] <= key; stride *= 2)
-        low = high + 1, high = least(high + stride, count);
-    for (i64 stride = 1; low > 0 && sorted[low - 1] > key; stride *= 2)
-        high = low - 1, low = most(low - stride, 0);
-    while (low < high) {
-        i64 middle = (low + high) / 2;
-        if (sorted[middle] <= key) low = middle + 1;
-        else high = middle;
-    }
-    return low;
+/* Keys often come in order for each track, but with the tracks mixed. So the range of the values
+ * is split into buckets, and a search starts from the last answer in its key's bucket. */
+#define BUCKETS 4096
+
+struct search {
+    const i64 *sorted;
+    i64 count, shift, last, last_in_bucket[BUCKETS];
+};
+
+static void start_search(struct search *it, const i64 *sorted, i64 count) {
+    *it = (struct search){.sorted = sorted, .count = count};
+    while (count && ((u64)sorted[count - 1] - (u64)sorted[0]) >> it->shift >= BUCKETS) it->shift++;
+}
+
+/* As `passed`. */
+static inline i64 search(struct search *it, i64 key) {
+    i64 *near = &it->last_in_bucket[((u64)key >> it->shift) % BUCKETS];
+    return *near = it->last = passed(it->sorted, it->count, key, *near ? *near : it->last);
 }
 
 i64 count_passed(const i64 *sorted, i64 count, const i64 *keys, i64 key_count, i64 *found) {
-    for (i64 key = 0, at = 0; key < key_count; key++)
-        found[key] = at = passed(sorted, count, keys[key], at);
+    struct search values;
+    start_search(&values, sorted, count);
+    for (i64 key = 0; key < key_count; key++) found[key] = search(&values, keys[key]);
+    return key_count;
+}
+
+i64 find(const i64 *sorted, i64 count, const i64 *keys, i64 key_count, i64 *found) {
+    struct search values;
+    start_search(&values, sorted, count);
+    /* The values are mostly consecutive, so that many keys lie as far from their place as the last. */
+    for (i64 key = 0, distance = 0; key < key_count; key++) {
+        i64 at = keys[key] - distance;
+        if (at < 0 || at >= count || sorted[at] != keys[key]) at = search(&values, keys[key]) - 1;
+        if (at >= 0 && sorted[at] == keys[key]) distance = keys[key] - at;
+        else at = -1;
+        found[key] = at;
+    }
     return key_count;
 }
 
 i64 contains(const i64 *set_starts, const i64 *set_ends, i64 members, const i64 *times, i64 count,
              i64 *found) {
-    for (i64 time = 0, at = 0; time < count; time++) {
-        at = passed(set_starts, members, times[time], at);
+    struct search starts;
+    start_search(&starts, set_starts, members);
+    for (i64 time = 0; time < count; time++) {
+        i64 at = search(&starts, times[time]);
         found[time] = at && times[time] < set_ends[at - 1] ? at - 1 : -1;
     }
     return count;

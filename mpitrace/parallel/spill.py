@@ -100,10 +100,10 @@ class SpillFile:
         self, frame: Frame, rows: Integers | None, partitions: Integers, edges: Integers
     ) -> Partitioned:
         name, segments = f"{socket.gethostname()}.{os.getpid()}.{threading.get_ident()}", []
-        fields, chosen = self.dtype.names or (), None if rows is None else integers(rows)
-        columns = Columns(np.ascontiguousarray(frame[it], self.dtype[it]) for it in fields)
+        columns = Columns(frame.typed(self.dtype).columns.values())
+        chosen = None if rows is None else integers(rows)
         blocks = -(-min(int(edges[-1]), MOST_SEGMENT_ROWS) // BLOCK_ROWS)
-        block_bytes = BLOCK_ROWS * self.dtype.itemsize + HEADER_BYTES * len(fields)
+        block_bytes = BLOCK_ROWS * self.dtype.itemsize + HEADER_BYTES * len(columns.arrays)
         coded = np.empty(blocks * block_bytes, np.uint8)
         with open(self.directory / name, "ab") as file:
             for partition, (low, high) in zip(

@@ -32,9 +32,8 @@ def inflated(chunk: bytes, dtype: np.dtype[Any], rows: int) -> Planes:
 
 def deflated(rows: Frame, dtype: np.dtype[Any], chunk_rows: int) -> list[bytes]:
     """The rows as chunks, of which the last is padded with zeros."""
-    fields = dtype.names or ()
-    columns = Columns(np.ascontiguousarray(rows[it], dtype[it]) for it in fields)
-    offsets, chunks = first_planes(dtype, fields), []
+    columns = Columns(rows.typed(dtype).columns.values())
+    offsets, chunks = first_planes(dtype, dtype.names or ()), []
     planes = np.empty((dtype.itemsize, chunk_rows), np.uint8)
     for first in range(0, len(rows), chunk_rows):
         count = min(len(rows) - first, chunk_rows)

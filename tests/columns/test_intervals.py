@@ -43,3 +43,15 @@ def test_innermost_interval_agrees_with_a_plain_search(seed):
         for ns in range(150)
     ]
     assert intervals.innermost(np.stack([starts, ends]), np.arange(150)).tolist() == plain
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_values_are_found_in_whatever_order_they_are_asked_for(seed):
+    random = np.random.default_rng(seed)
+    gaps = random.choice([1, 2, 1 << 40], random.choice([0, 1, 3000]), p=[0.98, 0.01, 0.01])
+    ordered = np.cumsum(gaps) - 100
+    wanted = np.concatenate([ordered, ordered + 1, [-intervals.FAR_NS, intervals.FAR_NS]])
+    wanted = random.permutation(wanted) if seed % 2 else wanted
+    places = {value: at for at, value in enumerate(ordered.tolist())}
+    assert intervals.find(ordered, wanted).tolist() == [places.get(it, -1) for it in wanted]
+    assert (intervals.passed(ordered, wanted) == np.searchsorted(ordered, wanted, "right")).all()

@@ -86,8 +86,8 @@ def event_categories(activity: Activity, survey: Survey) -> NDArray[np.uint8]:
 
 def unexplained(activity: Activity) -> Integers:
     """Times, laid out by track, that go to something that the trace lacks, unless they are in a
-    wait: work is overdue, a synchronise has no work left, or the process has not begun."""
-    run_index, work, calls = activity.run_index, activity.work, activity.launch
+    wait: work is overdue, or a synchronise has no work left."""
+    work, calls = activity.work, activity.launch
     due_ns = np.maximum(activity.stream_free_ns, activity.enqueued_ns)
     in_launch = (calls != ABSENT) & (activity.kind[work] == Kind.KERNEL)
     due_ns = np.maximum(due_ns, activity.end[calls] * in_launch)
@@ -97,9 +97,4 @@ def unexplained(activity: Activity) -> Integers:
     overdue = np.stack([due_ns, np.maximum(activity.start[work] - usual_ns, due_ns)])
     synchronises = activity.spans(np.flatnonzero(activity.named(Does.SYNCHRONISE, Kind.API)))
     synchronises[1] -= USUAL_DELAY_NS
-    begins = run_index.start_of_process[run_index.process_of_track]
-    return intervals.union(
-        activity.laid_out(activity.track[work], overdue),
-        synchronises,
-        activity.laid_out(run_index.tracks, np.stack([0 * begins, begins])),
-    )
+    return intervals.union(activity.laid_out(activity.track[work], overdue), synchronises)

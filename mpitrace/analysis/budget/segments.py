@@ -4,14 +4,16 @@ from enum import IntFlag, auto
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mpitrace.analysis.budget.categories import Category, event_categories, unexplained
 from mpitrace.analysis.slices.activity import Activity
-from mpitrace.analysis.slices.labels import LAUNCH, OVERDUE, label_numbers
+from mpitrace.analysis.slices.labels import HOST_WORK, LAUNCH, NOT_BEGUN, OVERDUE
 from mpitrace.analysis.slices.survey import Survey
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import group_ids
+from mpitrace.columns.loops import integers, run
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers
 from mpitrace.model.kinds import is_activity
@@ -58,6 +60,8 @@ def as_layer(spans: Integers) -> Layer:
 class _Condition(IntFlag):
     """What is known of some time, whichever event is in it."""
 
+    ON_STREAM = auto()
+    NOT_BEGUN = auto()
     UNEXPLAINED = auto()
     BLOCKED = auto()
     DESCHEDULED = auto()
@@ -65,7 +69,10 @@ class _Condition(IntFlag):
     SAMPLED = auto()
 
 
-def _category_under(category: Category, conditions: _Condition) -> Category:
+def _category_under(category: Category | None, conditions: _Condition) -> Category:
+    """Given that of the event, if there is one."""
+    if category is None:
+        category = Category.LAUNCHING if _Condition.ON_STREAM in conditions else Category.HOST
     if _Condition.UNEXPLAINED in conditions:
         category = Category.UNRECORDED
     if _Condition.DESCHEDULED in conditions and category != Category.STARTUP:
@@ -75,14 +82,20 @@ def _category_under(category: Category, conditions: _Condition) -> Category:
     return category
 
 
-#: By conditions times the number of categories, plus the event's category.
+def _label_without_event(conditions: _Condition) -> int:
+    if _Condition.NOT_BEGUN in conditions:
+        return NOT_BEGUN
+    if _Condition.ON_STREAM in conditions:
+        return OVERDUE if _Condition.UNEXPLAINED in conditions else LAUNCH
+    return HOST_WORK
+
+
+#: As segments.c gives them.
+_CUT_FIELDS = "start", "end", "row", "label", "category"
+_ALL_CONDITIONS = [_Condition(bits) for bits in range(2 * max(_Condition))]
+_BARE_LABELS = np.array([_label_without_event(it) for it in _ALL_CONDITIONS])
 _CATEGORIES = np.array(
-    [
-        _category_under(it, _Condition(bits))
-        for bits in range(2 * max(_Condition))
-        for it in Category
-    ],
-    np.uint8,
+    [[_category_under(own, it) for own in (*Category, None)] for it in _ALL_CONDITIONS], np.uint8
 )
 
 
@@ -127,20 +140,8 @@ class Segmenter:
     def of(self, stretches: Frame, with_samples: bool = True) -> Frame:
         """Their segments, which keep any other columns."""
         activity, run_index = self.activity, self.activity.run_index
-        segments, conditions = overlaid(stretches, self._conditions)
-        segments = Frame(**segments.columns, conditions=conditions.astype(np.uint8))
-        segments, rows = overlaid(segments, self.events)
-        categories, conditions = self._categories.take(rows), segments.columns.pop("conditions")
-        if run_index.gpus:
-            on_stream = run_index.gpu_of_track.take(segments["track"]) != ABSENT
-            categories[on_stream & (rows == ABSENT)] = Category.LAUNCHING
-        segments["row"] = rows
-        segments["category"] = _CATEGORIES.take(conditions * np.uint8(len(Category)) + categories)
-        labels = segments["label"] = label_numbers(activity, rows, segments["start"])
-        if run_index.gpus:
-            labels[(segments["category"] == int(Category.UNRECORDED)) & (labels == LAUNCH)] = (
-                OVERDUE
-            )
+        segments = self._cut(stretches)
+        rows = segments["row"]
         segments["sample"], segments["function"] = np.full((2, len(rows)), ABSENT)
         if with_samples and len(self._samples[1]):
             own = np.flatnonzero(~self._is_call.take(rows))
@@ -186,6 +187,24 @@ class Segmenter:
         around = intervals.innermost(activity.spans(ranges), moments)
         return np.append(activity.name[ranges], ABSENT)[around]
 
+    def _cut(self, stretches: Frame) -> Frame:
+        (parts, conditions), (pieces, rows) = self._conditions, self.events
+        arguments = (
+            *(integers(stretches["start"]), integers(stretches["end"]), len(stretches)),
+            *(parts[1], conditions, len(conditions), *pieces, rows, len(rows)),
+            *(self.activity.labels, self._categories, _BARE_LABELS, _CATEGORIES, len(Category)),
+        )
+        room = len(stretches) + 2 * len(rows) + len(conditions)  # Enough, unless stretches overlap.
+        while True:
+            sources, *columns = *np.empty((5, room), np.int64), np.empty(room, np.uint8)
+            if (count := run("segment", *arguments, room, sources, *columns)) <= room:
+                break
+            room = count
+        found = Frame(**dict(zip(_CUT_FIELDS, columns, strict=True))).cut(0, count)
+        for field in stretches.columns.keys() - _CUT_FIELDS:
+            found[field] = stretches[field].take(sources[:count])
+        return found
+
     @cached_property
     def events(self) -> Layer:
         """The row of the innermost event."""
@@ -194,8 +213,8 @@ class Segmenter:
         return pieces, rows.take(innermost)
 
     @cached_property
-    def _categories(self) -> Integers:
-        return np.append(event_categories(self.activity, self.survey), np.uint8(Category.HOST))
+    def _categories(self) -> NDArray[np.uint8]:
+        return event_categories(self.activity, self.survey)
 
     @cached_property
     def _conditions(self) -> Layer:
@@ -204,7 +223,13 @@ class Segmenter:
         streams = np.flatnonzero(run_index.gpu_of_track != ABSENT)
         ends = self.survey.track_ends_ns[streams].clip(min=0)
         ended = activity.laid_out(streams, np.stack([ends, 0 * ends + run_index.run_ns + 1]))
-        sets = {_Condition.UNEXPLAINED: intervals.union(unexplained(activity), ended)}
+        begins = run_index.start_of_process[run_index.process_of_track]
+        early = activity.laid_out(run_index.tracks, np.stack([0 * begins, begins]))
+        sets = {
+            _Condition.ON_STREAM: activity.laid_out(streams, np.array([[0], [run_index.span_ns]])),
+            _Condition.NOT_BEGUN: intervals.union(early),
+            _Condition.UNEXPLAINED: intervals.union(unexplained(activity), early, ended),
+        }
         for reason in OffCpu:
             rows = np.flatnonzero(
                 activity.of_kind(Kind.OFF_CPU) & (activity.variant == int(reason))
@@ -231,7 +256,7 @@ class Segmenter:
 
     def _next_calls(self, moments: Integers) -> Integers:
         starts, calls = self._calls_with_paths
-        following = calls[intervals.passed(starts, moments)]
+        following = calls.take(intervals.passed(starts, moments))
         return np.where(
             self.activity.track[following] == self.activity.lanes(moments), following, ABSENT
         )

@@ -128,8 +128,8 @@ class Examiner:
             sites = self._run_index.code.sites_of(activity.path[calls])
             spans = activity.spans(calls[sites == change.site])
             spans[1] += FOLLOW_UP_NS
-            moments = activity.laid_out(actions["track"], actions["time"])
-            chosen &= intervals.contains(intervals.union(spans), moments) != ABSENT
+            moments = activity.laid_out(actions["track"][chosen], actions["time"][chosen])
+            chosen[chosen] = intervals.contains(intervals.union(spans), moments) != ABSENT
         return chosen
 
 

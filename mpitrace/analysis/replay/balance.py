@@ -37,28 +37,29 @@ def balanced(
     work = work.only("start", "end", "track", "row", "category", "factor")
     work, during = overlaid(work, as_layer(times), -work["track"] * run_index.span_ns)
     rank_of_track, factors = run_index.rank_of_track, work["factor"]
-    shared = (during != ABSENT) & ranks[rank_of_track[work["track"]]]
+    shared = (during != ABSENT) & ranks[rank_of_track][work["track"]]
     shared &= ~among(work["category"], *_NO_WORK)
-    waits = segmenter.waiting[:, segmenter.for_ranks]
-    waits = waits[:, ranks[rank_of_track[activity.lanes(waits[0])]]]
+    waits = segmenter.waiting.take(segmenter.for_ranks, axis=1)
+    waits = waits.compress(ranks[rank_of_track][activity.lanes(waits[0])], axis=1)
     kept, _, parts = intervals.overlaps(activity.times(waits), times)
     waits = activity.laid_out(activity.lanes(waits[0, kept]), parts)
 
-    by_rank = activity.by_rank
+    spans = spans_of(work)
+    by_rank = activity.by_rank(spans)
     # A rank works while its device does; or else while its main thread does, unless it waits.
     on_device = np.flatnonzero(shared & among(work["category"], Category.KERNELS, Category.COPIES))
-    on_device = on_device[np.argsort(by_rank(spans_of(work)[:, on_device])[0], kind="stable")]
-    device, leading = intervals.flattened(by_rank(spans_of(work)[:, on_device]))
-    waiting = intervals.without(intervals.union(by_rank(waits)), device)
+    on_device = on_device[np.argsort(by_rank[0].take(on_device), kind="stable")]
+    device, leading = intervals.flattened(by_rank.take(on_device, axis=1))
+    waiting = intervals.without(intervals.union(activity.by_rank(waits)), device)
     is_rank_thread = (
         run_index.is_main_track & run_index.is_first_process[run_index.process_of_track]
     )
     on_host = np.flatnonzero(shared & is_rank_thread[work["track"]])
     rows, _, host = intervals.cut(
-        by_rank(spans_of(work)[:, on_host]), intervals.union(device, waiting), inside=False
+        by_rank.take(on_host, axis=1), intervals.union(device, waiting), inside=False
     )
     # A host that runs ahead of a device which waits is not relieved of its recorded work.
-    ahead_ns = intervals.overlap_ns(by_rank(spans_of(work)), waiting) * (work["row"] != ABSENT)
+    ahead_ns = intervals.overlap_ns(by_rank, waiting) * (work["row"] != ABSENT)
     working, waiting = activity.times(np.hstack([device, host])), activity.times(waiting)
     sets_pace = np.append(on_device[leading], on_host[rows])
 
@@ -76,11 +77,11 @@ def balanced(
         starts, ends = np.interp(activity.times(spans) - cuts[0], cuts - cuts[0], so_far)
         return (ends - starts) / (spans[1] - spans[0])
 
-    scaled, spans = factors.copy(), spans_of(work)
-    saved = 1 - averaged(working_share, spans[:, shared])
-    scaled[shared] *= 1 - saved * (1 - ahead_ns / lengths_of(work))[shared]
+    scaled, sharing = factors.copy(), np.flatnonzero(shared)
+    saved = 1 - averaged(working_share, spans.take(sharing, axis=1))
+    scaled[sharing] *= 1 - saved * (1 - ahead_ns / lengths_of(work)).take(sharing)
     if (factors != 1).any():  # Then the working ranks differ among themselves too.
         scaled[sets_pace] = averaged(mean, spans[:, sets_pace])
     spans, rates = np.hstack([spans, waits]), np.append(1 - scaled, -averaged(mean, waits))
     order = np.argsort(spans[0], kind="stable")
-    return spans[:, order], rates[order]
+    return spans.take(order, axis=1), rates.take(order)

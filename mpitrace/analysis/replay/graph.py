@@ -14,6 +14,14 @@ from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import ABSENT, Wait
 
 _KINDS = max(Wait) + 1
+#: The types that replay.c takes.
+_ACTION = np.dtype(
+    [
+        *[(field, "<i8") for field in ("time", "value")],
+        *[(field, "<i4") for field in ("track", "cause_track", "other")],
+        *[("kind", "u1"), ("action", "u1")],
+    ]
+)
 
 
 class Action(IntEnum):
@@ -64,7 +72,7 @@ class _Builder:
         found = found.compress(chosen)
         found["time"] = found["value"] if times is None else times[chosen]
         found["action"] = np.full(len(found), action, np.uint8)
-        self.actions.append(found)
+        self.actions.append(found.typed(_ACTION))
 
     def cross(self, kind: int, chosen: Mask, slots: Integers, edges: Frame) -> None:
         keys, last_ns = edges["key"][chosen] * _KINDS + kind, edges["last_ns"][chosen]
@@ -120,7 +128,7 @@ def graph_of(activity: Activity, dependencies: Frame, waits: Frame) -> Graph:
         Action.END_WAIT,
         activity.within(waits["end_ns"]),
         waits,
-        waits["cause_track"].astype(np.int64),
+        waits["cause_track"],
         waits["end_ns"] - waits["start_ns"],
         waits["end_ns"],
     )

@@ -4,16 +4,16 @@
  * work adds to that, and so does a wait once it is over. An edge takes away whatever would put a
  * track ahead of its cause. With nothing shortened, every gain stays exactly 0. */
 #include <stdbool.h>
-#include <stdint.h>
 
-typedef int64_t i64;
+#include "../../columns/loops.h"
 
 /* As `Action` in graph.py. */
 enum action { SIGNAL, AWAIT, END_WAIT };
 
 struct replay {
     /* The actions, in order of time. `other` is a slot; for END_WAIT, the track waited for. */
-    const i64 *time, *track, *other, *value;
+    const i64 *time, *value;
+    const int32_t *track, *other;
     const uint8_t *action, *ignored;
     /* Disjoint pieces of time, track by track, and the share of each that is saved. */
     const i64 *piece_start, *piece_end, *piece_stop;
@@ -76,8 +76,8 @@ static bool follow_edges(struct replay *it, i64 first, i64 stop) {
 /* Chains of edges within one nanosecond are short; this also ends any rounding in a circle. */
 #define MOST_ROUNDS 8
 
-i64 replay(i64 count, const i64 *time, const i64 *track, const i64 *other, const i64 *value,
-           const uint8_t *action, const uint8_t *ignored, const i64 *piece_start,
+i64 replay(i64 count, const i64 *time, const int32_t *track, const int32_t *other,
+           const i64 *value, const uint8_t *action, const uint8_t *ignored, const i64 *piece_start,
            const i64 *piece_end, const double *rate, i64 *next_piece, const i64 *piece_stop,
            i64 tracks, double *gain, i64 *saved_until, i64 *ending, i64 *chain, double *slot) {
     struct replay it = {

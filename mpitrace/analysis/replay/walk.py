@@ -40,8 +40,7 @@ class Replay:
 
     def advance(self, graph: Graph, scenarios: list[Savings], stop_ns: int) -> None:
         actions, crossing, tracks = graph.actions, graph.crossing, self._gains.shape[1]
-        columns = [integers(actions[it]) for it in ("time", "track", "other", "value")]
-        columns.append(actions["action"])
+        columns = [actions[it] for it in ("time", "track", "other", "value", "action")]
         earlier = positions_of(crossing["key"], self._open["key"])
         known = earlier >= 0
         times = np.empty((len(scenarios), len(crossing)))

@@ -60,10 +60,7 @@ class Activity:
 
     def rows_of(self, rows_in_table: Integers) -> Integers:
         """-1 for an event that is not in this slice."""
-        if not len(self.row):
-            return np.full(len(rows_in_table), ABSENT)
-        rows = intervals.passed(self.row, rows_in_table) - 1
-        return np.where(self.row.take(rows) == rows_in_table, rows, ABSENT)
+        return intervals.find(self.row, rows_in_table)
 
     def within(self, times: Integers) -> Mask:
         return (times >= self.start_ns) & (times < self.stop_ns)
@@ -118,9 +115,9 @@ class Activity:
 
     @cached_property
     def labels(self) -> Integers:
-        """By row, a number for its kind and its name or direction; and then 0, for no row."""
+        """By row, a number for its kind and its name or direction."""
         keys = np.where(self.of_kind(Kind.COPY), self.variant, self.name)
-        return np.append(keys * KIND_SLOTS + self.kind, 0)
+        return keys * KIND_SLOTS + self.kind
 
     @cached_property
     def is_nccl(self) -> Mask:

@@ -2,12 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from mpitrace.analysis.slices.activity import Activity
-from mpitrace.model.events import Integers
 from mpitrace.model.kinds import KIND_SLOTS, KINDS
-from mpitrace.model.layout import ABSENT, Direction, Kind
+from mpitrace.model.layout import Direction, Kind
 from mpitrace.text.names import short_name
 
 #: Labels for time in which a track has no event.
@@ -31,20 +27,6 @@ _WITHOUT_EVENT = {
     NOT_BEGUN: Label("unrecorded", "before its first event"),
     OVERDUE: Label("unrecorded", "unrecorded device work"),
 }
-
-
-def label_numbers(activity: Activity, rows: Integers, moments: Integers) -> Integers:
-    """Equal for events of one kind and name; a row of -1 is a laid-out moment without an event."""
-    run_index, numbers = activity.run_index, activity.labels.take(rows)
-    begins = run_index.start_of_process[run_index.process_of_track]
-    # Otherwise all time without an event is HOST_WORK, the 0 that it already has.
-    if run_index.gpus or begins.max(initial=0) > activity.start_ns:
-        bare = np.flatnonzero(rows == ABSENT)
-        tracks = activity.lanes(moments := moments.take(bare))
-        has_begun = moments >= activity.laid_out(run_index.tracks, begins).take(tracks)
-        by_track = np.where(run_index.gpu_of_track == ABSENT, HOST_WORK, LAUNCH)
-        numbers[bare] = np.where(has_begun, by_track.take(tracks), NOT_BEGUN)
-    return numbers
 
 
 def kinds_of(labels: Any) -> Any:

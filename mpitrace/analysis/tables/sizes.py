@@ -37,30 +37,33 @@ def measure_sizes(activity: Activity, dependencies: Frame, selected: SliceSelect
 
     ranks, moving_ns = np.zeros(len(kind), np.int64), np.full(len(kind), ABSENT)
     dependencies = dependencies.compress(dependencies["kind"] != int(Wait.LATE_RECEIVER))
-    posts = activity.rows_of(dependencies["post_row"])
-    here = np.flatnonzero((posts != ABSENT) & (dependencies["row"] != ABSENT))
+    posts, ends = activity.rows_of(dependencies["post_row"]), dependencies["end_ns"]
+    known = (posts != ABSENT) & (dependencies["row"] != ABSENT)
     # Where clocks disagree, a message may seem to arrive before it is sent. That tells no time.
-    here = here[dependencies["end_ns"][here] >= activity.start[posts[here]]]
-    ranks[posts[here]] = dependencies["members"][here]
-    moving_ns[posts[here]] = (dependencies["end_ns"] - dependencies["ready_ns"])[here].clip(min=0)
+    known &= ends >= np.append(activity.start, 0).take(posts)
+    posts = posts[known]
+    ranks[posts] = dependencies["members"][known]
+    moving_ns[posts] = (ends - dependencies["ready_ns"])[known].clip(min=0)
     stated_ranks = activity.run_index.group_size_of_shape[key[is_stated]]
     ranks[is_stated] = np.where(stated_ranks, stated_ranks, ranks[is_stated])
 
-    paired, total_ns = moving_ns[rows] != ABSENT, activity.end[rows] - activity.start[rows]
+    moving_ns, size, ranks = moving_ns.take(rows), size.take(rows), ranks.take(rows)
+    paired, is_mpi = moving_ns != ABSENT, is_mpi.take(rows)
     # An MPI call may return long before its data has moved, so only its partner tells the time.
-    timed = paired | ~is_mpi[rows]
+    timed, alone = paired | ~is_mpi, np.flatnonzero(~paired)
+    moving_ns[alone] = (activity.end[rows[alone]] - activity.start[rows[alone]]) * timed[alone]
     return SIZES.of(
-        kind=np.where(is_mpi[rows], np.uint8(Kind.MPI), kind[rows]),
-        key=key[rows],
-        is_stated=is_stated[rows].astype(np.uint8),
-        ranks=ranks[rows],
-        exponent=_exponent(size[rows]),
-        whole_exponent=_exponent(size[rows] * ranks[rows].clip(min=1).astype(np.float64)),
+        kind=np.where(is_mpi, np.uint8(Kind.MPI), kind.take(rows)),
+        key=key.take(rows),
+        is_stated=is_stated.take(rows).view(np.uint8),
+        ranks=ranks,
+        exponent=_exponent(size),
+        whole_exponent=_exponent(size * ranks.clip(min=1).astype(np.float64)),
         count=np.ones(len(rows), np.int64),
-        bytes=size[rows],
-        timed_bytes=size[rows] * timed,
-        transfer_ns=np.where(paired, moving_ns[rows], total_ns * timed),
-        unpaired=(~paired & ~is_copy[rows]).astype(np.int64),
+        bytes=size,
+        timed_bytes=size * timed,
+        transfer_ns=moving_ns,
+        unpaired=~paired & ~is_copy.take(rows),
     )
 
 

@@ -111,13 +111,18 @@ class Partitioner:
 
     def _partition_members(self, operations: Frame) -> Partitioned:
         sizes = self._merge_index.size_of_communicator
-        rows = np.flatnonzero(operations["variant"] >= int(Operation.BARRIER))
-        members = operations.take(rows[sizes[operations["communicator"][rows]] > 1])
-        members["number"] = self._members.next_numbers(members["process"], members["communicator"])
-        for it in members.only("communicator", "number").best("number", "communicator").rows():
+        members = operations.compress(
+            (operations["variant"] >= int(Operation.BARRIER))
+            & (sizes > 1).take(operations["communicator"])
+        )
+        communicators = members["communicator"]
+        members["number"] = self._members.next_numbers(members["process"], communicators)
+        for it in (
+            members.only("communicator", "number").folded("communicator", most=["number"]).rows()
+        ):
             self.result.collectives[it["communicator"]] = it["number"] + 1
         partitions = partition_of_members(
-            members, sizes[members["communicator"]], len(self._merge_index.batches)
+            members, sizes.take(communicators), len(self._merge_index.batches)
         )
         return self._spills.members.partition(members, partitions)
 

@@ -5,6 +5,7 @@ import numpy as np
 from mpitrace.analysis.budget.segments import Segmenter
 from mpitrace.analysis.findings.marks.mark import Mark, Marked, Pattern
 from mpitrace.columns import intervals
+from mpitrace.model.events import Integers, Mask
 from mpitrace.model.layout import Wait
 
 MARKS = Mark.AWAITED | Mark.LATE_SENDER | Mark.LATE_RECEIVER | Mark.BY_SEVERAL | Mark.MOST_WAIT
@@ -21,11 +22,15 @@ def lateness(segmenter: Segmenter) -> Pattern:
     ranks, size = activity.run_index.rank_of_track, len(activity.run_index.ranks)
     times = np.stack([waits["start_ns"], waits["end_ns"]])
     awaited, kinds = activity.laid_out(ranks[waits["cause_track"]], times), waits["kind"]
+
+    def of(chosen: Mask) -> Integers:
+        return awaited.compress(chosen, axis=1)
+
     by_rank = {
         Mark.AWAITED: intervals.union(awaited),
-        Mark.LATE_SENDER: intervals.union(awaited[:, kinds == int(Wait.LATE_SENDER)]),
-        Mark.LATE_RECEIVER: intervals.union(awaited[:, kinds == int(Wait.LATE_RECEIVER)]),
-        Mark.BY_SEVERAL: intervals.covered_by(2, [awaited[:, kinds != int(Wait.COLLECTIVE)]]),
+        Mark.LATE_SENDER: intervals.union(of(kinds == int(Wait.LATE_SENDER))),
+        Mark.LATE_RECEIVER: intervals.union(of(kinds == int(Wait.LATE_RECEIVER))),
+        Mark.BY_SEVERAL: intervals.covered_by(2, [of(kinds != int(Wait.COLLECTIVE))]),
     }
     marked = {mark: Marked(spans, ranks) for mark, spans in by_rank.items()}
     if size >= LARGE_JOB:
