@@ -104,7 +104,8 @@ recorder = Extension(
 )
 layer = Extension("mpitrace.launch.libmpitrace_opencl", ["launch/layer/main.c"])
 # A program, but built like the libraries so that it lies beside them.
-shared = ["map", "options", "spool/line", "stacks/paths", "stacks/python", "stacks/unwind"]
+shared = ["map", "options", "spool/line", "spool/notes"]
+shared += ["stacks/paths", "stacks/python", "stacks/unwind"]
 sampler = Extension(
     "mpitrace.launch.mpitrace_sampler",
     [*sorted(map(str, Path("launch/sampler").glob("*.c"))), *(f"{NATIVE}/{it}.c" for it in shared)],

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -49,26 +48,6 @@ void line_commit(struct line *line) {
     fprintf(lines, "%s}\n", line->text);
     spend(line->size);
     free(line->text);
-}
-
-void journal_note(const char *format, ...) {
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    struct line line;
-    line_begin(&line, "note");
-    line_text(&line, "text", text);
-    line_commit(&line);
-}
-
-void journal_setting(const char *key, const char *value) {
-    struct line line;
-    line_begin(&line, "setting");
-    line_text(&line, "key", key);
-    line_text(&line, "value", value);
-    line_commit(&line);
 }
 
 void output_finish(struct observation *open) {

@@ -1,4 +1,4 @@
-"""Calls the sequential loops, which are in C: those in this folder, and the replay's."""
+"""Calls the sequential loops, which are in C: those in this folder and in analysis/."""
 
 import ctypes
 from collections.abc import Iterable

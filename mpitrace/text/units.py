@@ -31,6 +31,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def ordinal(number: int) -> str:
+    endings = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
+    return f"{number:,}{endings.get(number % 10, 'th')}"
+
+
 def format_runs(runs: list[tuple[int, int]], most: int = 8) -> str:
     """Inclusive runs of numbers as "0-5, 7"."""
     texts = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:most]]

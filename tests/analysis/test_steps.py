@@ -56,6 +56,23 @@ def test_very_many_steps_share_rows(tmp_path, monkeypatch):
     assert sum(row["total_ns"] for row in steps) == trace.run.duration_ns - MS
 
 
+def test_slow_step_is_not_said_to_take_the_mean_of_its_group(tmp_path, monkeypatch):
+    monkeypatch.setattr(bounds, "MOST_ROWS", 64)
+    text = mpitrace.load(write_run(tmp_path, stepping(200, "step"))).steps()["text"]
+    assert "timed in groups of 4" in text
+    assert "Every 5th group takes 1.5 times as long" in text  # 61 ms against 40.
+
+
+def test_step_of_several_like_calls_says_which_ends_it(tmp_path):
+    rank = Rank(0, 1)
+    for step in range(30):
+        for call in range(3):
+            rank.collective((step + 1) * MS + 100 * call, (step + 1) * MS + 100 * call + 50)
+    steps = mpitrace.load(write_run(tmp_path, [rank])).steps()
+    assert steps["count"] == 30
+    assert "ending with every 3rd `MPI_Allreduce`" in steps["text"]
+
+
 def test_run_without_a_period_says_so(tmp_path):
     random, rank, now = np.random.default_rng(0), Rank(0, 1), 0
     for _ in range(300):

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -221,28 +220,8 @@ void line_commit(struct line *line) {
     pthread_mutex_unlock(&lock);
 }
 
-void journal_note(const char *format, ...) {
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    struct line line;
-    line_begin(&line, "note");
-    line_text(&line, "text", text);
-    line_commit(&line);
-}
-
 /* For Python, through ctypes. */
 EXPORT void mpitrace_note(const char *text) { journal_note("%s", text); }
-
-void journal_setting(const char *key, const char *value) {
-    struct line line;
-    line_begin(&line, "setting");
-    line_text(&line, "key", key);
-    line_text(&line, "value", value);
-    line_commit(&line);
-}
 
 /* Numbers `key` in order of first use. True if this is that use; the caller then defines it. */
 static bool number(struct numbering *numbering, uint64_t key, uint32_t *id) {

@@ -14,6 +14,7 @@ from mpitrace.model.events import Integers, Mask, end_ns
 from mpitrace.model.layout import ABSENT, Kind
 from mpitrace.store.merged_file import MergedFile
 from mpitrace.text.names import short_name
+from mpitrace.text.units import ordinal
 
 SAMPLE_ROWS = 1 << 16
 #: A range has to come this often, and a period once more.
@@ -153,7 +154,8 @@ def _periodic_marker(
     steps, _, symbol, stride = max(found)
     name, path = divmod(symbol, 1 << 32)
     text = f"the period of its {'MPI calls' if kind == Kind.MPI else 'kernels'}, "
-    text += f"each ending with `{short_name(run_index.names[name])[:80]}`"
+    text += "each ending with " if stride == 1 else f"ending with every {ordinal(stride)} "
+    text += f"`{short_name(run_index.names[name])[:80]}`"
     begins_ns = _loop_start_ns(head, symbol, symbols[2 * counts >= steps])
     names = np.arange(len(run_index.names)) == name
     return Marker(process, kind, names, text, path - 1, stride, begins_ns)

@@ -13,7 +13,7 @@ from mpitrace.columns.frames import Frame
 from mpitrace.model.events import Floats, Integers, Mask
 from mpitrace.model.layout import ABSENT
 from mpitrace.model.metadata import Row
-from mpitrace.text.units import counted, format_ns, format_runs, runs_of
+from mpitrace.text.units import counted, format_ns, format_runs, ordinal, runs_of
 
 #: The critical path's time in each row of the table of steps.
 IN_STEPS = Aggregate("path in steps", ("step", "rank", "code"))
@@ -81,16 +81,18 @@ def step_tables(results: Results, steps: Steps | None) -> dict[str, list[Row]]:
     count = int(counts.sum())
     text = f"{counted(count, 'step')} of {_usual_length(lengths, steady, median_ns)}, "
     text += f"by {steps.source}"
+    # Of a row that stands for several steps, only the sum is known.
+    noun = "step" if (together := int(counts.max())) == 1 else "group"
+    if together > 1:
+        text += f", timed in groups of {together:,}"
     if warm_up.any():
         first = int(counts[warm_up].sum())
         text += f". The first {'takes' if first == 1 else f'{first:,} take'} {compared(warm_up)}"
     every, periodic = _periodic(outliers)
     if every:
-        text += f". Every {_ordinal(every * int(counts[0]))} step takes {compared(periodic)}"
+        text += f". Every {ordinal(every)} {noun} takes {compared(periodic)}"
     if (others := outliers & ~periodic).any():
-        which = format_runs(runs_of(numbers[others].tolist()), most=4)
-        text += f". Step {which} takes" if others.sum() == 1 else f". Steps {which} take"
-        text += f" {compared(others)}"
+        text += f". {_as_subject(numbers[others], together)} {compared(others)}"
     overview = {"count": count, "source": steps.source, "median_ns": round(median_ns)}
     overview |= {
         "warm_up": int(counts[warm_up].sum()),
@@ -98,6 +100,13 @@ def step_tables(results: Results, steps: Steps | None) -> dict[str, list[Row]]:
         "text": text,
     }
     return {"step": table, "steps": [overview]}
+
+
+def _as_subject(firsts: Integers, together: int) -> str:
+    """The rows that begin with these steps, and the verb."""
+    which, several = format_runs(runs_of(firsts.tolist()), most=4), "s" * (len(firsts) > 1)
+    subject = f"Step{several}" if together == 1 else f"The group{several} from step{several}"
+    return f"{subject} {which} {'take' if several else 'takes'}"
 
 
 def _usual_length(lengths: Floats, steady: Mask, median_ns: float) -> str:
@@ -137,8 +146,3 @@ def _periodic(outliers: Mask) -> tuple[int, Mask]:
             if (due & outliers).sum() >= max(3, 0.7 * due.sum()):
                 return every, due & outliers
     return 0, np.zeros(len(outliers), np.bool_)
-
-
-def _ordinal(number: int) -> str:
-    endings = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
-    return f"{number:,}{endings.get(number % 10, 'th')}"
