@@ -10,7 +10,9 @@ static inline void gather(char *restrict values, i64 width, i64 rows, const char
 
 static inline void scatter(const char *restrict values, i64 width, i64 rows, char *restrict planes,
                            i64 stride) {
-#pragma GCC ivdep /* The planes do not overlap. */
+#ifndef __clang__
+#pragma GCC ivdep /* The planes do not overlap; knowing that makes this six times as fast. */
+#endif
     for (i64 row = 0; row < rows; row++)
         for (i64 byte = 0; byte < width; byte++)
             planes[byte * stride + row] = values[row * width + byte];

@@ -33,7 +33,7 @@ i64 count_passed(const i64 *sorted, i64 count, const i64 *keys, i64 key_count, i
 i64 find(const i64 *sorted, i64 count, const i64 *keys, i64 key_count, i64 *found) {
     struct search values;
     start_search(&values, sorted, count);
-    /* The values are mostly consecutive, so that many keys lie as far from their place as the last. */
+    /* The values are mostly consecutive, so many keys lie as far from their place as the last. */
     for (i64 key = 0, distance = 0; key < key_count; key++) {
         i64 at = keys[key] - distance;
         if (at < 0 || at >= count || sorted[at] != keys[key]) at = search(&values, keys[key]) - 1;

@@ -157,8 +157,8 @@ def _member_rows(collectives: Collectives, assembly: Assembly) -> Frame:
         order = np.argsort(moments[: len(ids)], kind="stable")
         awaited[early] = order[np.searchsorted(moments[order], moments[len(ids) :], "right") - 1]
     is_root = members["variant"] == int(Operation.ONE_TO_ALL)
-    is_root &= members["peer"] == assembly.merge_index.ranks[members["process"]]
     if is_root.any():
+        is_root &= members["peer"] == assembly.merge_index.ranks[members["process"]]
         roots = np.full(count, ABSENT)
         roots[ids[is_root]] = np.flatnonzero(is_root)
         others = np.flatnonzero((roots[ids] != ABSENT) & ~is_root)

@@ -40,18 +40,16 @@ def arrivals(activity: Activity, dependencies: Frame) -> Frame:
     members = dependencies.only("key", "other_row", "end_ns")
     members = members.compress(dependencies["kind"] == int(Wait.COLLECTIVE))
     rows = activity.rows_of(members["other_row"])
-    present = np.flatnonzero(rows != ABSENT)
-    present = present[
-        (activity.variant[rows[present]] != int(Operation.ONE_TO_ALL))
-        | _is_root(activity, rows[present])
-    ]
+    needed = rows != ABSENT
+    rooted = np.flatnonzero(needed & (activity.variant.take(rows) == int(Operation.ONE_TO_ALL)))
+    needed[rooted] = _is_root(activity, rows[rooted])
     finalizes = np.flatnonzero(activity.named(Does.END_MPI, Kind.MPI))
-    rows = np.append(rows[present], finalizes)
+    rows = np.append(rows[needed], finalizes)
     return Frame(
-        key=np.append(members["key"][present], np.full(len(finalizes), FINALIZE)),
-        track=activity.track[rows],
-        ns=activity.start[rows],
-        last_ns=np.append(members["end_ns"][present], activity.end[finalizes]),
+        key=np.append(members["key"][needed], np.full(len(finalizes), FINALIZE)),
+        track=activity.track.take(rows),
+        ns=activity.start.take(rows),
+        last_ns=np.append(members["end_ns"][needed], activity.end[finalizes]),
     )
 
 
@@ -89,7 +87,7 @@ def _held_calls(
     if kind == Wait.COLLECTIVE:
         variants = activity.variant[rows]
         rooted = np.flatnonzero(
-            (variants == Operation.ONE_TO_ALL) | (variants == Operation.ALL_TO_ONE)
+            (variants == int(Operation.ONE_TO_ALL)) | (variants == int(Operation.ALL_TO_ONE))
         )
         gives = _is_root(activity, rows[rooted]) == (variants[rooted] == Operation.ONE_TO_ALL)
         # A member that only gives data needs nobody, unless it was seen to wait.
