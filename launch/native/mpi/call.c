@@ -18,6 +18,8 @@
  * once it has left out more of that than the analysis bridges (POLL_GAP_NS). */
 enum { LONGEST_SPIN_GAP_US = 1, LONGEST_POLL_LAG_US = 128 };
 
+extern const char *Py_GetVersion(void) __attribute__((weak, visibility("default")));
+
 __thread struct call this_call;
 bool mpi_described, mpi_start_seen, mpi_threaded;
 
@@ -199,12 +201,18 @@ static void store_unspooled(struct call *call) {
 /* Up to twice too many, since counters run at 2 to 4 GHz. */
 static int64_t ticks_of_us(int64_t us) { return us * (clock_is_tsc ? 4000 : 1000); }
 
+/* Compiled code gets from one poll to the next in little more time than a poll takes. */
+static int64_t longest_spin_gap(int64_t poll_ticks) {
+    int64_t longest = ticks_of_us(LONGEST_SPIN_GAP_US), compiled = longest / 8 + 2 * poll_ticks;
+    return Py_GetVersion || longest < compiled ? longest : compiled;
+}
+
 /* A spin is in MPI throughout. A poll between pieces of work adds only its own time, so the run's
  * end lags behind. Interrupts look like work, and would in time break a spin up, did it not catch
  * up by an eighth of its pace. */
 static void lengthen_run(struct call *call, struct record *run) {
     int64_t start = call->record->start, end = run->end + (call->end - start);
-    if (start - call->polled_until < ticks_of_us(LONGEST_SPIN_GAP_US))
+    if (start - call->polled_until < longest_spin_gap(call->end - start))
         end = run->end + (call->end - call->polled_until) * 9 / 8;
     __atomic_store_n(&run->end, end < call->end ? end : call->end, __ATOMIC_RELEASE);
 }

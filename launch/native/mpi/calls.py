@@ -61,6 +61,8 @@ OUR_STATUS = "status = status_or_ours(call, status);"
 SENT = f"if ({RECORD}->variant) {RECORD}->bytes = mpi_bytes(count, type);"
 POSTED = "request_posted(call, request);"
 PREPARED = "request_prepared(call, request);"
+LENT = "communicator_lent(&call->communicator, created);"
+ON_FREED = "if (freed) describe_collective_on(call, mpi_handle_at(freed, 0));"
 BUFFER = "buffer count type peer tag comm"
 
 
@@ -230,36 +232,53 @@ def communicators() -> Iterator[Call]:
 
 def file_io() -> Iterator[Call]:
     named, of_file = "describe_file_by_name(call, path);", "describe_file(call, file);"
-    yield Call("File_open", "comm path mode info created", named, "file_opened(call, created);")
+    together = of_file + "describe_collective_on(call, file);"
+    opening, opened = named + _collective("COLLECTIVE"), "file_opened(call, created);" + LENT
+    yield Call("File_open", "comm path mode info created", opening, opened)
     yield Call("File_delete", "path info", named)
-    yield Call("File_close", "freed", "file_closing(call, freed);")
-    for names, arguments in (
-        ("sync", ""),
-        ("set_size preallocate set_info set_atomicity get_size get_position_shared", "value"),
-        ("seek seek_shared", "offset whence"),
-        ("set_view", "offset unit layout representation info"),
+    closing = "file_closing(call, freed);" + ON_FREED
+    yield Call("File_close", "freed", closing, through="communicator_free")
+    for names, arguments, before in (
+        ("sync", "", together),
+        ("set_size preallocate set_info set_atomicity", "value", together),
+        ("get_size get_position_shared", "value", of_file),
+        ("seek", "offset whence", of_file),
+        ("seek_shared", "offset whence", together),
+        ("set_view", "offset unit layout representation info", together),
     ):
         for name in names.split():
-            yield Call(f"File_{name}", f"file {arguments}", of_file)
+            yield Call(f"File_{name}", f"file {arguments}", before)
 
     asked = f"{RECORD}->bytes = mpi_bytes(count, type);"
     for verb in ("read", "write"):
         for mode in ("", "_all", "_at", "_at_all", "_shared", "_ordered"):
             arguments = f"file {'offset' if '_at' in mode else ''} buffer count type"
-            move = Call(
-                f"File_{verb}{mode}", f"{arguments} status", of_file, size=asked, large=True
-            )
-            arrived = f"describe_bytes_read({RECORD}, status);"
-            yield (
-                move
-                if verb == "write"
-                else replace(move, before=of_file + OUR_STATUS, after=arrived)
-            )
+            move = Call(f"File_{verb}{mode}", arguments, of_file, size=asked, large=True)
+            is_collective = mode.endswith(("_all", "_ordered"))
+            before = together if is_collective else of_file
+            blocking = replace(move, arguments=f"{arguments} status", before=before)
+            if verb == "read":
+                arrived = f"describe_bytes_read({RECORD}, status);"
+                blocking = replace(blocking, before=before + OUR_STATUS, after=arrived)
+            yield blocking
             if mode != "_ordered":
                 yield replace(move, name=f"File_i{verb}{mode}", arguments=f"{arguments} request")
-            if mode.endswith(("_all", "_ordered")):
-                yield replace(move, name=f"{move.name}_begin", arguments=arguments)
+            if is_collective:
+                yield replace(move, name=f"{move.name}_begin")
                 yield Call(f"{move.name}_end", "file buffer status", of_file)
+
+
+def windows() -> Iterator[Call]:
+    """The collective calls of one-sided communication."""
+    for name, arguments, large in (
+        ("create", "base size unit info comm", True),
+        ("allocate", "size unit info comm base", True),
+        ("allocate_shared", "size unit info comm base", True),
+        ("create_dynamic", "info comm", False),
+    ):
+        yield Call(f"Win_{name}", f"{arguments} created", _collective("COLLECTIVE"), LENT, large)
+    yield Call("Win_fence", "assertion window", "describe_collective_on(call, window);")
+    yield Call("Win_free", "freed", ON_FREED, callbacks=True, through="communicator_free")
 
 
 def start_and_end() -> Iterator[Call]:
@@ -275,11 +294,9 @@ NAMED_ONLY = {
     1: "Win_complete Win_wait Win_unlock_all Win_flush_all Win_flush_local_all Win_sync "
     "Comm_flush_buffer Session_finalize",
     0: "Buffer_flush",
-    2: "Abort Buffer_detach* Pready Win_fence Win_unlock Win_lock_all Win_flush Win_flush_local "
-    "Win_set_info",
-    3: "Pready_range Pready_list Win_create_dynamic Win_post Win_start Comm_detach_buffer*",
+    2: "Abort Buffer_detach* Pready Win_unlock Win_lock_all Win_flush Win_flush_local Win_set_info",
+    3: "Pready_range Pready_list Win_post Win_start Comm_detach_buffer*",
     4: "Win_lock",
-    6: "Win_create* Win_allocate* Win_allocate_shared*",
     7: "Fetch_and_op Compare_and_swap",
     8: "Put* Get*",
     9: "Accumulate* Rput* Rget* Psend_init Precv_init",
@@ -296,7 +313,6 @@ def named_only() -> Iterator[Call]:
             yield Call(name.rstrip("*"), arguments, large=name.endswith("*"))
     session = "if (result == 0) mpi_session_started();"
     yield Call("Session_init", "info handler session", always=session)
-    yield Call("Win_free", "window", callbacks=True)
     yield Call("Win_test", "window flag", found="*flag")
 
 
@@ -308,5 +324,6 @@ CALLS = [
     *collectives(),
     *communicators(),
     *file_io(),
+    *windows(),
     *named_only(),
 ]

@@ -166,6 +166,10 @@ void communicator_duplicated(word parent, const void *created) {
     pthread_mutex_unlock(&lock);
 }
 
+void communicator_lent(const struct communicator *parent, const void *created) {
+    if (parent->peers && parent->peers->size > 1) communicator_duplicated(parent->handle, created);
+}
+
 void communicator_adopt(word handle) { query_and_add(0, mpi_handle(handle), 0); }
 
 /* Attribute callbacks may still use the communicator, so it is forgotten only afterwards. By then,

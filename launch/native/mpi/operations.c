@@ -19,6 +19,11 @@ void describe_collective(struct call *call, enum operation operation, int root, 
     call->record->peer = world_rank(call->communicator.peers, root);
 }
 
+void describe_collective_on(struct call *call, word object) {
+    communicator_find(&call->communicator, object);
+    if (call->communicator.peers) describe_collective(call, OPERATION_COLLECTIVE, ABSENT, object);
+}
+
 void describe_arrival(struct record *record, const struct group *peers, const void *status) {
     if (record->variant == OPERATION_NONE) return;
     if (record->flags & FLAG_WILDCARD) {

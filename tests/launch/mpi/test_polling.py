@@ -24,8 +24,9 @@ def waited_ns(trace):
     return sum(row["total_ns"] for row in trace.summary("wait") if row["kind"] == "late_sender")
 
 
-def test_work_between_polls_is_neither_mpi_time_nor_a_wait(program, tmp_path):
-    computed, tests, trace = polled(program, 5, tmp_path)
+@pytest.mark.parametrize("work_us", [5, 0.9])
+def test_work_between_polls_is_neither_mpi_time_nor_a_wait(program, work_us, tmp_path):
+    computed, tests, trace = polled(program, work_us, tmp_path)
     assert max(tests["total_ns"], waited_ns(trace)) < 0.5e9 * computed
     assert trace.run.events < tests["count"] / 10
 
