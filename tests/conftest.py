@@ -32,7 +32,12 @@ def expected(test_data):
 #: What a real job does, and what is said about it, depends on its having the CPUs.
 REAL_JOBS = (
     *("launch/", "gpu/", "status/", "test_examples.py", "test_docs.py"),
-    *("analysis/test_planted.py", "analysis/test_lines.py", "merging/test_clocks.py"),
+    *(
+        "analysis/test_planted.py",
+        "analysis/test_lines.py",
+        "analysis/test_meetings.py",
+        "merging/test_clocks.py",
+    ),
 )
 
 

@@ -26,6 +26,7 @@ from mpitrace.analysis.steps.marker import Marker, occurrences
 from mpitrace.analysis.steps.table import measure_steps
 from mpitrace.analysis.storing import WaitPartitioner
 from mpitrace.analysis.tables import functions, gpu_use, ranges, sites, sizes, summary, wait_tables
+from mpitrace.analysis.tables.doubts import measure_doubts
 from mpitrace.analysis.tables.sharing import GpuSharing
 from mpitrace.analysis.tables.verdict import measure_waiting
 from mpitrace.analysis.waits.critical_path import Walk, spans_of_path
@@ -116,6 +117,7 @@ def measure_slice(
         **wait_tables.measure_waits(segmenter, selected),
         **wait_tables.measure_efficiency(activity, marking.window),
         **measure_path(segmenter, on_path, marking.turns_ns(on_path), task.number),
+        **measure_doubts(segmenter, selected),
         **measure_waiting(segmenter, selected.times),
         **measure_spent(segmenter, segmenter.of(marking.having(segmenter.working, Mark.IN_WINDOW))),
         **measure_steps(run_index, on_path, steps),
@@ -148,6 +150,8 @@ def predict_slice(shared: tuple[RunIndex, Survey, list[WhatIf]], task: SliceTask
     run_index, survey, what_ifs = shared
     activity, waits = Activity(run_index, task.time_slice), task.waits.read()
     graph = graph_of(activity, task.time_slice.dependencies.read(), waits)
-    segmenter, times = Segmenter(activity, waits, survey), select(activity, task.carried).times
-    found = [savings_if(segmenter, it, times, len(graph.actions)) for it in what_ifs]
-    return Replayed(graph.for_walk(), [savings for savings, _ in found], found[0][1])
+    segmenter, selected = Segmenter(activity, waits, survey), select(activity, task.carried)
+    found = [savings_if(segmenter, it, selected.times, len(graph.actions)) for it in what_ifs]
+    partials = found[0][1] | measure_doubts(segmenter, selected)
+    partials |= measure_lengths(SELECTED, activity.start_ns, selected_ns=selected.times)
+    return Replayed(graph.for_walk(), [savings for savings, _ in found], partials)

@@ -30,6 +30,10 @@ class Does(IntFlag):
     POLL = auto()
     #: Waits for a message without receiving it.
     PROBE = auto()
+    #: Completes whichever requests are ready, so that a loop calls it a varying number of times.
+    WAIT_FOR_SOME = auto()
+    #: Of one-sided MPI: may wait for another rank.
+    SYNCHRONISE_WINDOW = auto()
     SEND = auto()
     RECEIVE = auto()
     REDUCE = auto()
@@ -88,6 +92,8 @@ _PATTERNS = {
     Does.END_MPI: r"MPI_Finalize$",
     Does.POLL: r"(?i:MPI_(Test|Im?probe|Request_get_status|Parrived|Win_test))",
     Does.PROBE: r"(?i:MPI_M?probe$)",
+    Does.WAIT_FOR_SOME: r"(?i:MPI_Waitsome$)",
+    Does.SYNCHRONISE_WINDOW: r"(?i:MPI_Win_(?!test))",
     Does.SEND: r"(?i:MPI_.*send)",
     Does.RECEIVE: r"(?i:MPI_.*recv)",
     Does.REDUCE: r"(?i:MPI_I?(allreduce|reduce|scan|exscan))",

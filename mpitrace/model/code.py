@@ -19,6 +19,8 @@ class Site(NamedTuple):
 
 
 NO_SITE = Site(None, None, None)
+#: What a sample in any OpenMP library is named after. Nearly all such time is spinning.
+OPENMP_RUNTIME = "OpenMP runtime"
 
 
 class NamedPath(Struct, frozen=True, array_like=True):

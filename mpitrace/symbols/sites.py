@@ -4,9 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
-from mpitrace.model.code import Site
+from mpitrace.model.code import OPENMP_RUNTIME, Site
 from mpitrace.symbols.origins import Origin, package_of
 from mpitrace.symbols.places import Place
 
@@ -16,6 +16,7 @@ Stack = Sequence[Place]
 _STARTERS = ("mpi4py", "mpitrace", "torch", "coverage")
 #: MPI's own entry points, and the recorder's wrappers of them.
 _MPI_FUNCTION = re.compile(r"(?:trace_|P)?(MPI_[A-Z]\w*?)(?:_c)?")
+_OPENMP_LIBRARY = re.compile(r".*/lib[gi]?omp5?[.-][^/]*")
 
 
 def programs_frames(stack: Stack) -> list[Place]:
@@ -56,14 +57,17 @@ class CallSites:
 
 
 def site_of_sample(stack: Stack) -> Site | None:
-    """Under Python, the program's innermost function. Otherwise the MPI call that the thread was
-    in, or the innermost function that has a symbol."""
+    """Under Python, the program's innermost function. Otherwise the MPI call or the OpenMP library
+    that the thread was in, or the innermost function that has a symbol."""
     if any(it.module is None for it in stack):
         frames = [it for it in programs_frames(stack) if it.has_symbol]
         return (frames or [it for it in stack if it.module is None])[0].site
     for frame in reversed(stack):
         if found := _MPI_FUNCTION.fullmatch(frame.site.function or ""):
             return Site(found[1], None, None)
+    for frame in takewhile(lambda it: it.origin is Origin.RUNTIME, stack):
+        if _OPENMP_LIBRARY.fullmatch(frame.module or ""):
+            return Site(OPENMP_RUNTIME, frame.module, None)
     # A stripped program's time does not belong to whichever library has called it.
     stripped = None
     for frame in stack:

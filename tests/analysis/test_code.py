@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pytest
 
@@ -125,3 +126,31 @@ def test_ranks_that_are_late_in_turn_are_blamed_for_the_code_that_alternates(tmp
     assert trace.findings()[0]["site"]["function"] == "refine"
     gain_ns = trace.predict(faster={"refine": 2})["gain_ns"]
     assert gain_ns == pytest.approx(200 * 10 * MS, rel=0.06)
+
+
+def sampled_steps(directory, phases):
+    """Each phase is a call, and each rank's function and milliseconds before it. Every call has
+    the same path, as in a function without lines, and samples come every 7 ms."""
+    ranks, now = [Rank(it, 2, pid=1) for it in range(2)], 0
+    for call, *works in phases * 50:
+        end = now + max(ms for _, ms in works) * MS + 1000
+        for rank, (function, ms) in zip(ranks, works, strict=True):
+            path = rank.path((function, FILE, 1), ("main", FILE, 9), sampled=True)
+            for taken in range(now + 7 * MS - now % (7 * MS), now + ms * MS, 7 * MS):
+                rank.event(Kind.CODE, "sample", taken - 7 * MS, taken, path=path)
+            rank.collective(now + ms * MS, end, call, path=rank.path(("main", FILE, 9)))
+        now = end
+    return mpitrace.load(write_run(directory, ranks))
+
+
+def test_sample_does_not_stand_for_time_before_another_call_of_the_same_path(tmp_path):
+    phases = [("MPI_Allreduce", ("a", 2), ("a", 10)), ("MPI_Alltoall", ("b", 10), ("b", 2))]
+    texts = sorted(it["text"] for it in sampled_steps(tmp_path, phases).findings())
+    said = [re.match(r"Rank (\d) spent (\d+) ms more than rank \d in `(\w)`", it) for it in texts]
+    assert [(it[1], it[3]) for it in said] == [("0", "b"), ("1", "a")]
+    assert [int(it[2]) for it in said] == pytest.approx([50 * 8] * 2, rel=0.02)
+
+
+def test_main_job_of_a_rank_in_a_coupled_model_is_spread_and_not_removed(tmp_path):
+    (finding,) = sampled_steps(tmp_path, [("MPI_Allreduce", ("air", 10), ("sea", 16))]).findings()
+    assert (finding["ranks"], finding["gain_ns"]) == ([1], pytest.approx(50 * 3 * MS, rel=0.02))

@@ -73,6 +73,34 @@ def test_step_of_several_like_calls_says_which_ends_it(tmp_path):
     assert "ending with every 3rd `MPI_Allreduce`" in steps["text"]
 
 
+def test_steps_that_fill_little_of_the_run_say_so(tmp_path):
+    rank = Rank(0, 1)
+    for step in range(30):
+        rank.collective((step + 1) * MS - 50, (step + 1) * MS)
+    rank.mpi("MPI_Barrier", 100 * MS - 50, 100 * MS)
+    assert "in only 29% of the run" in mpitrace.load(write_run(tmp_path, [rank])).steps()["text"]
+
+
+def test_period_is_not_read_into_a_few_of_many_slow_steps(tmp_path):
+    rank, now = Rank(0, 1), 0
+    slow = np.cumsum([11, 12, 14] * 10)
+    for step in range(400):
+        rank.range("step", now, now := now + (3 if step in slow else 1) * MS)
+    assert (
+        "Steps 11, 23, 37, 48 and 26 more take"
+        in mpitrace.load(write_run(tmp_path, [rank])).steps()["text"]
+    )
+
+
+def test_step_of_many_like_calls_is_not_cut_one_call_short(tmp_path):
+    rank = Rank(0, 1)
+    for step in range(1, 60):
+        for call in range(18):
+            name = "MPI_Scan" if call < 9 else "MPI_Allreduce"
+            rank.collective(step * MS + 100 * call, step * MS + 100 * call + 50, name)
+    assert mpitrace.load(write_run(tmp_path, [rank])).steps()["count"] == 59
+
+
 def test_run_without_a_period_says_so(tmp_path):
     random, rank, now = np.random.default_rng(0), Rank(0, 1), 0
     for _ in range(300):

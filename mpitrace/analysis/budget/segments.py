@@ -266,10 +266,12 @@ class Segmenter:
         """Each is stored as the period before it was taken; here it is centred on that moment."""
         rows = self.activity.by_track(self.activity.of_kind(Kind.CODE))
         spans, innermost = intervals.flattened(self.activity.spans(rows))
-        lengths, touches = spans[1] - spans[0], spans[1, :-1] == spans[0, 1:]
-        onwards_ns = np.minimum(lengths[:-1], lengths[1:]) // 2 * touches
-        spans[1, :-1] += onwards_ns
-        spans[0, 1:] += onwards_ns
+        lengths, gaps = spans[1] - spans[0], spans[0, 1:] - spans[1, :-1]
+        periods = np.minimum(lengths[:-1], lengths[1:])
+        # Two neighbours share a short sleep between them, since where that lies is a guess.
+        meet = (gaps < periods) & (np.diff(self.activity.lanes(spans[0])) == 0)
+        middles = spans[1, :-1] + (gaps + periods) // 2
+        spans[1, :-1][meet] = spans[0, 1:][meet] = middles[meet]
         return spans, rows[innermost]
 
     def _samples_at(self, moments: Integers, ranges: Integers) -> Integers:
@@ -285,11 +287,13 @@ class Segmenter:
         around = np.append(events, ABSENT)[intervals.contains(pieces, taken)]
         outside_calls = ~self._is_call[around]
         samples, moments = samples[outside_calls], np.append(taken[outside_calls], moments)
-        targets = np.append(activity.path, ABSENT).take(self._next_calls(moments))
+        # Several calls can have one path, as in a function without lines.
+        calls = self._next_calls(moments)
+        targets = (np.append(it, ABSENT).take(calls) for it in (activity.path, activity.name))
         tracks = activity.lanes(moments)
         ranges = np.append(around[outside_calls], ranges)
         ways, _ = group_ids(
-            tracks, targets, np.where(ranges == ABSENT, ABSENT, activity.name[ranges])
+            tracks, *targets, np.where(ranges == ABSENT, ABSENT, activity.name[ranges])
         )
         # Samples are grouped by when they were taken, but looked up by how far they reach.
         moments[: len(samples)] = spans[1, outside_calls] - 1

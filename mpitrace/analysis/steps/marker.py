@@ -144,9 +144,11 @@ def _periodic_marker(
         at = np.flatnonzero(ids == number)
         for stride in range(1, min(len(at) // (LEAST_STEPS + 1), MOST_STRIDE) + 1):
             ends = at[stride - 1 :: stride]
-            lengths, contents = np.diff(events["end_ns"][ends]), np.diff(prints[ends])
+            lengths = np.diff(events["end_ns"][ends])
             fills = np.percentile(lengths, 25) * len(ends) >= LEAST_FILLED * (stop_ns - start_ns)
-            if fills and np.mean(contents[1:] == contents[:-1]) >= LEAST_ALIKE:
+            # Where calls are much alike, a stride that is one short of the true one does well too.
+            least = max(LEAST_ALIKE, _alike(prints[at], stride + 1) * (stride > 1))
+            if fills and _alike(prints[at], stride) >= least:
                 found.append((len(ends), ends[0], int(symbols[number]), stride))
                 break
     if not found:
@@ -161,10 +163,16 @@ def _periodic_marker(
     return Marker(process, kind, names, text, path - 1, stride, begins_ns)
 
 
+def _alike(prints: Integers, stride: int) -> float:
+    """The share of the steps that have the contents of the one before."""
+    contents = np.diff(prints[stride - 1 :: stride])
+    return np.count_nonzero(contents[1:] == contents[:-1]) / max(len(contents) - 1, 1)
+
+
 def _sequence(run_index: RunIndex, events: Frame, kind: Kind) -> Frame:
     """A symbol is a name and a call path. How often a program polls varies from step to step."""
-    chosen = (events["kind"] == kind) & ~run_index.named(Does.POLL)[events["name"]]
-    events = events.compress(chosen)
+    varies = run_index.named(Does.POLL | Does.WAIT_FOR_SOME)[events["name"]]
+    events = events.compress((events["kind"] == kind) & ~varies)
     events["symbol"] = (events["name"] << 32) + events["path"] + 1
     return events
 

@@ -9,6 +9,7 @@ from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.run_index import RunIndex
 from mpitrace.analysis.steps.bounds import Steps
+from mpitrace.analysis.tables.wait_tables import WORKING
 from mpitrace.columns.frames import Frame
 from mpitrace.model.events import Floats, Integers, Mask
 from mpitrace.model.layout import ABSENT
@@ -20,6 +21,8 @@ IN_STEPS = Aggregate("path in steps", ("step", "rank", "code"))
 #: A step is warm-up or an outlier if it takes this much longer than the median, and also lies
 #: this many median deviations above it.
 WARM_UP_FACTOR, OUTLIER_FACTOR, DEVIATIONS = 1.2, 1.5, 6
+#: Steps that fill less of the time after start-up say so.
+LEAST_COVERED = 0.5
 
 
 def measure_steps(run_index: RunIndex, path: Frame, steps: Steps | None) -> Partials:
@@ -81,6 +84,8 @@ def step_tables(results: Results, steps: Steps | None) -> dict[str, list[Row]]:
     count = int(counts.sum())
     text = f"{counted(count, 'step')} of {_usual_length(lengths, steady, median_ns)}, "
     text += f"by {steps.source}"
+    if (covered := totals_ns.sum() / max(results.total(WORKING, "working_ns"), 1)) < LEAST_COVERED:
+        text += f", in only {covered:.0%} of the run"
     # Of a row that stands for several steps, only the sum is known.
     noun = "step" if (together := int(counts.max())) == 1 else "group"
     if together > 1:
@@ -88,7 +93,7 @@ def step_tables(results: Results, steps: Steps | None) -> dict[str, list[Row]]:
     if warm_up.any():
         first = int(counts[warm_up].sum())
         text += f". The first {'takes' if first == 1 else f'{first:,} take'} {compared(warm_up)}"
-    every, periodic = _periodic(outliers)
+    every, periodic = _periodic(outliers, lengths - median_ns)
     if every:
         text += f". Every {ordinal(every)} {noun} takes {compared(periodic)}"
     if (others := outliers & ~periodic).any():
@@ -136,13 +141,15 @@ def _excess(path: Frame, counts: Integers, steady: Mask) -> Frame:
     return by_code
 
 
-def _periodic(outliers: Mask) -> tuple[int, Mask]:
-    """The period of the outliers, if three or more come regularly; and which those are."""
+def _periodic(outliers: Mask, excess_ns: Floats) -> tuple[int, Mask]:
+    """The period of the outliers, if three or more come regularly and have most of the excess;
+    and which those are."""
     at, places = np.flatnonzero(outliers), np.arange(len(outliers))
     gaps = np.concatenate([at[lag:] - at[:-lag] for lag in (1, 2, 3)])
     for every in sorted(np.argsort(-np.bincount(gaps[gaps > 1]), kind="stable")[:4].tolist()):
         if every > 1:
             due = places % every == np.bincount(at % every).argmax()
-            if (due & outliers).sum() >= max(3, 0.7 * due.sum()):
+            is_most = 2 * excess_ns[due & outliers].sum() > excess_ns[outliers].sum()
+            if is_most and (due & outliers).sum() >= max(3, 0.7 * due.sum()):
                 return every, due & outliers
     return 0, np.zeros(len(outliers), np.bool_)

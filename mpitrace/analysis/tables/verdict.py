@@ -19,6 +19,12 @@ from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.labels import NOT_BEGUN, OVERDUE, kinds_of, label_of
 from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.tables import summary
+from mpitrace.analysis.tables.doubts import (
+    about_other_threads,
+    about_unpaired_time,
+    cannot_see_partners,
+    shows_partners,
+)
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import sums
@@ -80,21 +86,10 @@ def verdict_rows(results: Results) -> list[Row]:
         if category == Category.STARTUP and second["share"] >= 0.05:
             then = Category[second["category"].upper()]
             text += f". Next comes {_explained(results, then, second['share'])}"
+        text += about_other_threads(results)
     return [
         {"category": first["category"], "share": first["share"], "text": text} | _waiting(results)
     ]
-
-
-def cannot_see_partners(results: Results) -> bool:
-    """Whether time in communication may be waiting that the trace cannot show."""
-    run = results.merged.run
-    return run.ranks < (run.world_size or 0) or not _shows_partners(results)
-
-
-def _shows_partners(results: Results) -> bool:
-    """Our own recorder would have, had there been any; an imported trace may lack them."""
-    run, first = results.merged.run, results.merged.processes[0]
-    return bool(run.messages or run.collectives or (first.token and run.messages is not None))
 
 
 def _explained(results: Results, category: Category, share: float) -> str:
@@ -172,7 +167,7 @@ def _waiting(results: Results) -> Row:
         for key in ("for_ranks_ns", "for_devices_ns")
     )
     run, parts = results.merged.run, []
-    seen = len(run_index.ranks) > 1 and _shows_partners(results)
+    seen = len(run_index.ranks) > 1 and shows_partners(results)
     if seen:
         whom = "each other" if run_index.selected_ranks.all() else "other ranks"
         parts.append(f"{for_ranks:.0%} waiting for {whom}")
@@ -180,6 +175,7 @@ def _waiting(results: Results) -> Row:
         parts.append(f"{for_devices:.0%} in calls that waited for a device")
     whose = "the rank's" if ranks == 1 else f"the {ranks:,} ranks'"
     text = f"Of {whose} time, {' and '.join(parts).replace('%', '% was spent', 1)}" if parts else ""
+    text += about_unpaired_time(results) * seen
     if not seen and max(run.world_size or 0, run.ranks) > 1:
         text += f"{'. ' * bool(text)}The trace cannot tell how long ranks waited for each other"
     return {

@@ -87,7 +87,7 @@ class _Copies:
         activity, staged = self._activity, np.zeros(len(self._rows), np.bool_)
         mpi = (activity.kind == Kind.MPI) | (activity.kind == Kind.MPI_PART)
         mpi &= (activity.variant != Operation.NONE) & (activity.variant != Operation.PROBE)
-        calls = np.flatnonzero(mpi & (activity.bytes > 0))
+        calls = np.flatnonzero(mpi & (activity.bytes > 0) & ~activity.named(Does.FILE_IO, Kind.MPI))
         calls = calls[np.isin(activity.bytes[calls], np.unique(self._bytes))]
         # A reduced scalar, as in a test for convergence, is needed on the host anyway.
         calls = calls[(activity.variant[calls] < Operation.BARRIER) | (activity.bytes[calls] > 64)]

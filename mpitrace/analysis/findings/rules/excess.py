@@ -5,6 +5,7 @@ that a rank causes is put down to the code in which it spent more time than the 
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +76,13 @@ class Loads:
         if len(set(senders.tolist())) > max(self.size / 2, 2):
             self.workers[idlest] = self.busy_ns[idlest] >= NOT_SHARED * self.busy_ns.max()
 
+    @cached_property
+    def in_common_ns(self) -> Floats:
+        """By rank: its work in code that the others have too, up to their usual time there."""
+        work = self._spent.compress(self._spent["code"] >= 0)
+        common_ns = np.minimum(work["ns"], self.usual_ns(work["code"]))
+        return np.bincount(work["rank"], common_ns, self.size).astype(np.float64)
+
     def in_codes(self, codes: Integers) -> Floats:
         """By rank."""
         spent = self._spent.compress(np.isin(self._spent["code"], codes))
@@ -127,7 +135,9 @@ def _by_excess(ledger: Ledger, loads: Loads, path: Frame) -> Iterator[Blame]:
     """A rank with a larger share of the problem is slower in all its code, which is one cause.
     Each large job that it alone has is another. Ranks that are late for one reason go together."""
     alone = path["usual_ns"] < NOT_SHARED * path["spent_ns"]
+    # Where the ranks do quite different things, as in a coupled model, each one's is its main job.
     usual_busy_ns = loads.busy_ns[loads.workers].min()
+    alone &= loads.in_common_ns[path["rank"]] >= usual_busy_ns / 2
     alone &= usual_busy_ns >= NOT_SHARED * loads.busy_ns[path["rank"]]
     path["is_extra"] = alone
     apart = alone & (path["blame_ns"] >= LEAST_SHARE / 2 * ledger.window_ns)

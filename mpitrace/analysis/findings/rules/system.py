@@ -11,7 +11,8 @@ from mpitrace.analysis.findings.ledger import Ledger
 from mpitrace.analysis.findings.marks.mark import Mark
 from mpitrace.analysis.slices.labels import label_of
 from mpitrace.analysis.tables import summary
-from mpitrace.analysis.tables.verdict import cannot_see_partners
+from mpitrace.analysis.tables.doubts import cannot_see_partners
+from mpitrace.model.calls import Does, roles_of
 from mpitrace.text.cpus import crowding
 from mpitrace.text.units import format_bytes, format_ns
 
@@ -67,6 +68,8 @@ def exposed_communication(ledger: Ledger) -> Iterator[Cause]:
         text += "once all partners have arrived"
     advice = "Move less data, or give the ranks more work to do while it moves."
     name = label_of(ledger.run_index.names, label).name
+    if Does.POLL in roles_of(name):
+        advice = "Poll less often, or move less data."
     for call in summary.mpi_rows(ledger.results):
         size = (call["bytes"] or 0) / max(call["count"], 1)
         is_sized = bool(call["bytes"]) or name == "MPI_Barrier"

@@ -179,7 +179,9 @@ def _more_work(what: str, ledger: Ledger, loads: Loads, named: Mask) -> _Story:
 
 
 def _extra_job(what: str, segments: Filter) -> _Story:
-    advice = "Do it less often, share it out, or let a thread do it beside the main work."
+    advice = (
+        "Do it less often, or let a thread do it beside the main work; sharing it out gains less."
+    )
     return _Story(what, Shorten(segments), "Taking that off the path", advice)
 
 

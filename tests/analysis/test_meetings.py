@@ -1,0 +1,50 @@
+"""Real programs that wait in other ways than for a message: the wait is found, or else doubted."""
+
+import pytest
+
+import mpitrace
+from tests.analysis.test_lines import lateness_in
+from tests.running import OPEN_MPI, PROGRAMS, succeeded
+
+#: What late.c is built to make rank 0 wait.
+WAITED_NS = 20 * 20 * 10**6
+
+
+def traced(mpi, case, directory, ranks=2, **env):
+    program = mpi.compile(
+        PROGRAMS / "late.c", directory / "late", "-O2", "-fopenmp", "-D_GNU_SOURCE"
+    )
+    succeeded(mpi.trace(ranks, directory / "out", program, case, cwd=directory, env=env))
+    return mpitrace.load(directory / "out")
+
+
+@pytest.mark.parametrize(
+    ("case", "call", "collectives"), [("fence", "MPI_Win_fence", 25), ("files", "MPI_File_", 62)]
+)
+def test_windows_and_files_have_collectives(mpi, case, call, collectives, tmp_path):
+    traced(mpi, case, tmp_path)
+    trace, finding = lateness_in(tmp_path / "out")
+    assert trace.run.collectives == collectives
+    assert finding["ranks"] == [1]
+    assert f"kept rank 0 waiting in {call}" in finding["text"]
+    assert finding["gain_ns"] == pytest.approx(WAITED_NS / 2, rel=0.3)
+    assert "cannot tell" not in trace.verdict()["waiting_text"]
+
+
+@pytest.mark.parametrize(
+    ("case", "place"), [("epochs", "in one-sided calls"), ("polls", "asleep between polls")]
+)
+def test_waiting_that_cannot_be_paired_is_not_passed_off_as_none(case, place, tmp_path):
+    trace = traced(OPEN_MPI, case, tmp_path)
+    assert f"% {place} may be waiting too" in trace.verdict()["waiting_text"]
+    assert "cannot tell" in trace.predict(balance=True)["text"]
+    assert not any("partners have arrived" in it["text"] for it in trace.findings())
+
+
+@pytest.mark.parametrize("policy", ["active", "passive"])
+def test_work_of_an_openmp_thread_is_named_beside_the_main_threads_wait(policy, tmp_path):
+    trace = traced(OPEN_MPI, "threads", tmp_path, ranks=1, OMP_WAIT_POLICY=policy)
+    assert "in `heavy`; the trace cannot tell when they were" in trace.verdict()["text"]
+    assert "taken to keep up" in trace.predict(faster={"light": 2})["text"]
+    with pytest.raises(mpitrace.MpitraceError, match="only threads that make no recorded calls"):
+        trace.predict(faster={"heavy": 2})
