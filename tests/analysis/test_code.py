@@ -154,3 +154,34 @@ def test_sample_does_not_stand_for_time_before_another_call_of_the_same_path(tmp
 def test_main_job_of_a_rank_in_a_coupled_model_is_spread_and_not_removed(tmp_path):
     (finding,) = sampled_steps(tmp_path, [("MPI_Allreduce", ("air", 10), ("sea", 16))]).findings()
     assert (finding["ranks"], finding["gain_ns"]) == ([1], pytest.approx(50 * 3 * MS, rel=0.02))
+
+
+def test_rank_whose_extra_work_is_hidden_by_a_later_one_is_named_too(tmp_path):
+    ranks = [Rank(it, 4) for it in range(4)]
+    for now in range(0, 20 * 41 * MS, 41 * MS):
+        for rank, name, extra_ms in zip(ranks, "-a-b", (0, 30, 0, 29), strict=True):
+            rank.range("solve", now, now + 10 * MS)
+            if extra_ms:
+                rank.range(name, now + 10 * MS, now + (10 + extra_ms) * MS)
+            rank.collective(now + (10 + extra_ms) * MS, now + 41 * MS)
+    (finding,) = mpitrace.load(write_run(tmp_path, ranks)).findings()
+    assert "Evening out the work of all ranks would gain" in finding["text"]
+    assert "from ranks 1, 3 to the others" in finding["advice"]
+    assert finding["gain_ns"] == pytest.approx(20 * (30 - 59 / 4) * MS, rel=0.01)
+
+
+@pytest.mark.parametrize(("blocked_ms", "descheduled_ms"), [((4, 14), 0), ((4, 40), 4)])
+def test_sleep_that_was_placed_in_a_spinning_mpi_call_is_moved_back(
+    blocked_ms, descheduled_ms, tmp_path
+):
+    """10 ms outside MPI, and 30 in it. The second MPI sleeps, so nothing has changed places."""
+    rank = Rank(0, 1, pid=1, has_cpu_times=True)
+    rank.range("work", 0, 10 * MS)
+    rank.collective(10 * MS, 40 * MS)
+    rank.event(Kind.OFF_CPU, "descheduled", 0, 4 * MS, variant=OffCpu.DESCHEDULED)
+    rank.event(Kind.OFF_CPU, "blocked", *(it * MS for it in blocked_ms), variant=OffCpu.BLOCKED)
+    budget = dict(values(mpitrace.load(write_run(tmp_path, [rank])).budget(), "category total_ns"))
+    assert (budget["descheduled"], budget["blocked"]) == (
+        descheduled_ms * MS,
+        (10 - descheduled_ms) * MS,
+    )

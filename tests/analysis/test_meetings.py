@@ -1,5 +1,8 @@
 """Real programs that wait in other ways than for a message: the wait is found, or else doubted."""
 
+import re
+import sys
+
 import pytest
 
 import mpitrace
@@ -48,3 +51,25 @@ def test_work_of_an_openmp_thread_is_named_beside_the_main_threads_wait(policy, 
     assert "taken to keep up" in trace.predict(faster={"light": 2})["text"]
     with pytest.raises(mpitrace.MpitraceError, match="only threads that make no recorded calls"):
         trace.predict(faster={"heavy": 2})
+
+
+LOADER = """
+import queue, threading, time
+from mpi4py import MPI
+def load():
+    for batch in range(20):
+        time.sleep(0.04 if MPI.COMM_WORLD.rank else 0.01)
+        batches.put(batch)
+batches = queue.Queue(1)
+threading.Thread(target=load).start()
+for _ in range(20):
+    batches.get()
+    MPI.COMM_WORLD.Barrier()
+"""
+
+
+def test_python_thread_that_feeds_the_late_rank_is_named(tmp_path):
+    (tmp_path / "app.py").write_text(LOADER)
+    succeeded(OPEN_MPI.trace(2, tmp_path / "out", sys.executable, tmp_path / "app.py"))
+    text = mpitrace.load(tmp_path / "out").verdict()["text"]
+    assert re.search(r"Other threads of rank 1 spent \S+ m?s in `load`", text), text

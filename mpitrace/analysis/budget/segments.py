@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mpitrace.analysis.budget.categories import Category, event_categories, unexplained
+from mpitrace.analysis.budget.off_cpu import off_cpu_times
 from mpitrace.analysis.slices.activity import Activity
 from mpitrace.analysis.slices.labels import HOST_WORK, LAUNCH, NOT_BEGUN, OVERDUE
 from mpitrace.analysis.slices.survey import Survey
@@ -17,7 +18,7 @@ from mpitrace.columns.loops import integers, run
 from mpitrace.model.calls import Does
 from mpitrace.model.events import Integers
 from mpitrace.model.kinds import is_activity
-from mpitrace.model.layout import ABSENT, Kind, OffCpu, Wait
+from mpitrace.model.layout import ABSENT, Kind, Wait
 
 #: A set of time, laid out by track, and a value for each of its members.
 Layer = tuple[Integers, Integers]
@@ -230,11 +231,7 @@ class Segmenter:
             _Condition.NOT_BEGUN: intervals.union(early),
             _Condition.UNEXPLAINED: intervals.union(unexplained(activity), early, ended),
         }
-        for reason in OffCpu:
-            rows = np.flatnonzero(
-                activity.of_kind(Kind.OFF_CPU) & (activity.variant == int(reason))
-            )
-            sets[_Condition[reason.name]] = intervals.union(activity.spans(rows))
+        sets |= {_Condition[reason.name]: it for reason, it in off_cpu_times(activity).items()}
         sets[_Condition.SAMPLED] = self._samples[0]
         parts = Frame(start=np.array([-1]), end=np.array([intervals.FAR_NS]), bits=np.array([0]))
         for condition, spans in sets.items():

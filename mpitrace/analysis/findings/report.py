@@ -6,7 +6,7 @@ import numpy as np
 
 from mpitrace.analysis.findings.cause import Cause
 from mpitrace.analysis.findings.examining import EVIDENCE, TOUCHED, WAITERS
-from mpitrace.analysis.findings.ledger import Ledger
+from mpitrace.analysis.findings.ledger import LEAST_SHARE, Ledger
 from mpitrace.analysis.findings.rules import copies, devices, system, waiting
 from mpitrace.analysis.slices.aggregates import Aggregate
 from mpitrace.analysis.slices.survey import Survey
@@ -83,7 +83,7 @@ def _finding(ledger: Ledger, number: int, cause: Cause, gain_ns: int) -> Row | N
     text = f"{cause.describe(format_ranks(ranks), waiting_text)}. {cause.remedy} would gain "
     text += ledger.share_text(gain_ns) if gain_ns else "nothing, as other work then bounds the run"
     if not cause.is_lasting and ledger.matters(gain_ns):
-        text += ", but mostly just once, before the ranks first meet"
+        text += f", though it takes under {LEAST_SHARE:.0%} of the time after the ranks first meet"
     shown = max(evidence.rows(), key=lambda it: (it["name"] in calls, it["merit"]))
     return {
         "kind": cause.kind,

@@ -100,15 +100,15 @@ class RunIndex:
         self.use_of_track = np.where(on_gpu, np.searchsorted(uses, keys), ABSENT)
         self.gpu_of_use, self.process_of_use = np.divmod(uses, len(processes))
         self.mps_on_gpu, self.timed_on_gpu = np.zeros(self.gpus, bool), np.ones(self.gpus, bool)
-        is_cpu = np.array([gpu.is_cpu for gpu in merged.definitions.gpus], np.bool_)
+        self.gpu_is_cpu = np.array([gpu.is_cpu for gpu in merged.definitions.gpus], np.bool_)
         #: Streams with the same number here can queue behind each other. On a CPU, processes
         #: run side by side as they do under MPS.
         self.queue_of_track = np.where(
-            np.append(is_cpu, False)[self.gpu_of_track],
+            np.append(self.gpu_is_cpu, False)[self.gpu_of_track],
             self.gpus + self.use_of_track,
             self.gpu_of_track,
         )
-        self.mps_on_gpu |= is_cpu
+        self.mps_on_gpu |= self.gpu_is_cpu
         for gpu, process in zip(
             self.gpu_of_use.tolist(), self.process_of_use.tolist(), strict=True
         ):

@@ -11,18 +11,20 @@ from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.selecting import SliceSelection
 from mpitrace.columns import intervals
+from mpitrace.columns.frames import Frame
 from mpitrace.columns.grouping import sums
 from mpitrace.model.calls import Does
-from mpitrace.model.code import OPENMP_RUNTIME
+from mpitrace.model.code import OPENMP_RUNTIME, Code
 from mpitrace.model.events import Integers, Mask
 from mpitrace.model.kinds import is_activity
 from mpitrace.model.layout import ABSENT, Kind, OffCpu, Operation
+from mpitrace.symbols.origins import Origin, origin_of_python
 from mpitrace.text.units import format_ns
 
 #: By rank: the time in one-sided calls that are not paired, and that asleep between two polls.
 UNPAIRED = Aggregate("may be waiting", ("rank",))
-#: By function: the CPU time of threads that make no calls, and so are not in the run's graph.
-ASIDE = Aggregate("sampled on other threads", ("name",))
+#: By rank and function: the sampled time of threads that make no calls, and so have no waits.
+ASIDE = Aggregate("sampled on other threads", ("rank", "name"))
 #: A doubt is mentioned from this share of the time on.
 NOTABLE_SHARE = 0.05
 
@@ -46,14 +48,26 @@ def measure_doubts(segmenter: Segmenter, selected: SliceSelection) -> Partials:
 
     samples = np.flatnonzero(activity.of_kind(Kind.CODE) & selected.counted)
     aside = segmenter.survey.track_ends_ns[activity.track[samples]] < 0
-    # Python is sampled by wall time, also while it sleeps.
-    samples = samples[aside & ~run_index.code.in_python[activity.path[samples]]]
+    samples = samples[aside]
+    samples = samples[~_is_idle_library(run_index.code, activity.path[samples])]
     return UNPAIRED.of(
         rank=np.arange(len(run_index.ranks)),
         one_sided_ns=by_rank(activity.spans(np.flatnonzero(one_sided))),
         # Only the total of such short sleeps is measured, and not where each lies.
         asleep_ns=np.minimum(gaps_ns, asleep_ns) * (2 * asleep_ns >= gaps_ns),
-    ) | ASIDE.of(name=activity.name[samples], ns=activity.end[samples] - activity.start[samples])
+    ) | ASIDE.of(
+        rank=activity.ranks_of(samples),
+        name=activity.name[samples],
+        ns=activity.end[samples] - activity.start[samples],
+    )
+
+
+def _is_idle_library(code: Code, paths: Integers) -> Mask:
+    """Python is sampled by wall time, and its libraries' threads mostly sleep, as tqdm's does."""
+    distinct, ids = np.unique(paths, return_inverse=True)
+    sites = (code.site_and_callers(it)[0] for it in distinct.tolist())
+    is_own = [origin_of_python(it.file or "", it.function or "") is Origin.OWN for it in sites]
+    return code.in_python[paths] & ~np.array(is_own, np.bool_)[ids]
 
 
 def _gaps_between_polls(activity: Activity) -> Integers:
@@ -100,24 +114,31 @@ def about_unpaired_time(results: Results) -> str:
     return f". The {' and the '.join(parts)} may be waiting too, which the trace cannot tell"
 
 
-def time_aside_ns(results: Results, names: Mask | None = None) -> int:
-    """What threads that make no calls spent in functions of these names, or in any."""
+def work_aside(results: Results) -> Frame:
+    """The rows of ASIDE that are work, and for which no wait is known."""
     run_index, aside = results.run_index, results.aggregates[ASIDE]
-    chosen = aside["name"] != run_index.number_of(OPENMP_RUNTIME)
+    is_work = aside["name"] != run_index.number_of(OPENMP_RUNTIME)
     # A device that is a CPU has threads of its own, and waits for those are known.
-    chosen &= (names is None or names[aside["name"]]) & (not run_index.gpus)
-    return int(aside["ns"][chosen].sum())
+    return aside.compress(is_work & (not run_index.gpus))
 
 
 def about_other_threads(results: Results) -> str:
-    """Likewise, if the critical path sleeps or spins in OpenMP while other threads have work."""
+    """A sentence, if the critical path sleeps or spins in OpenMP while other threads have work."""
     run_index, path = results.run_index, results.aggregates[ON_PATH]
     runtime = run_index.number_of(OPENMP_RUNTIME)
     is_idle = path["category"] == int(Category.BLOCKED)
     is_idle |= (path["function"] == runtime) & (runtime != ABSENT)
-    idle_ns, aside = path["ns"][is_idle].sum(), results.aggregates[ASIDE]
-    if not 2 * NOTABLE_SHARE * results.selected_ns < idle_ns < 2 * time_aside_ns(results):
+    ranks = run_index.rank_of_track[path["track"]]
+    idle_ns = sums(ranks, len(run_index.ranks), path["ns"] * is_idle)
+    rank, aside = idle_ns.argmax(), work_aside(results)
+    aside = aside.compress(aside["rank"] == rank)
+    if (
+        idle_ns.sum() < 2 * NOTABLE_SHARE * results.selected_ns
+        or 2 * aside["ns"].sum() <= idle_ns[rank]
+    ):
         return ""
-    most = np.argmax(aside["ns"] * (aside["name"] != runtime))
-    where = f"{format_ns(aside['ns'][most])} in {quoted(run_index.names[aside['name'][most]])}"
-    return f". Other threads spent {where}; the trace cannot tell when they were waited for"
+    (most,) = aside.best("ns", "rank").rows()
+    return (
+        f". Other threads of rank {run_index.ranks[rank]} spent {format_ns(most['ns'])} in "
+        f"{quoted(run_index.names[most['name']])}; the trace cannot tell when they were waited for"
+    )

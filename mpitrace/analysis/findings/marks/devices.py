@@ -53,7 +53,10 @@ def throttling(activity: Activity) -> Pattern:
 
 
 def contention(activity: Activity, sharing: GpuSharing) -> Pattern:
-    return Pattern({Mark.CONTENDED: Marked(sharing.contended, activity.run_index.gpu_of_track)}, {})
+    """Processes whose device is a CPU run side by side."""
+    run_index, spans = activity.run_index, sharing.contended
+    spans = spans[:, ~run_index.gpu_is_cpu[activity.lanes(spans[0])]]
+    return Pattern({Mark.CONTENDED: Marked(spans, run_index.gpu_of_track)}, {})
 
 
 def short_kernels(activity: Activity) -> Pattern:

@@ -130,13 +130,17 @@ def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
             kind = "imbalance"
             cost_ns = min(cost_ns, spent_ns.max() - spent_ns[loads.workers].mean())
         what, more_ns = _excess(ledger, kind, spent_ns, named, loads.workers)
-        if blame.is_extra:
+        unseen = _share_of_unseen_ranks(ledger, loads, named)
+        if blame.is_extra and unseen.max() < NEARLY_ALL:
             story = _extra_job(what, owned._replace(tracks=named[run_index.rank_of_track]))
         else:
             story = _more_work(what, ledger, loads, named)
             if named.sum() == 1 and more_ns < ALL_BUT_NOISE * cost_ns:
                 what = f"fell behind by {format_ns(cost_ns)} in all, {what}"
                 story = story._replace(what=what, remedy="Evening out all of that")
+            if kind != "imbalance" and unseen.max() >= MOSTLY:
+                story = _more_work(what, ledger, loads, named | (unseen >= MOSTLY))
+                story = story._replace(remedy="Evening out the work of all ranks")
     else:
         story = _in_turn(loads) if named.sum() > 1 else _behind(loads)
     if pair_kind and not _has_more_work(loads, named, cost_ns):
@@ -257,6 +261,18 @@ def _excess(
     more_ns = max(spent_ns[named].mean() - spent_ns[others].mean(), 0)
     whom = "the others" if others.sum() > 1 else f"rank {ledger.run_index.ranks[others][0]}"
     return f"spent {format_ns(more_ns)} more than {whom}", more_ns
+
+
+def _share_of_unseen_ranks(ledger: Ledger, loads: Loads, named: Mask) -> Floats:
+    """By rank: its extra work as a share of the named ones', if that hides it from the path."""
+    extra_ns = loads.busy_ns - loads.busy_ns[loads.workers].min()
+    tracks = ledger.run_index.rank_of_track
+    heavy = np.flatnonzero(~named & (extra_ns >= MOSTLY * extra_ns[named].max()))
+    awaited_ns = ledger.whole_ns(AWAITED._replace(tracks=np.isin(tracks, heavy)))
+    shares = np.zeros(loads.size)
+    if awaited_ns < HARDLY * extra_ns[heavy].sum() and ledger.matters(extra_ns[named].max()):
+        shares[heavy] = extra_ns[heavy] / extra_ns[named].max()
+    return shares
 
 
 def _has_more_work(loads: Loads, named: Mask, cost_ns: float) -> bool:
