@@ -185,3 +185,14 @@ def test_sleep_that_was_placed_in_a_spinning_mpi_call_is_moved_back(
         descheduled_ms * MS,
         (10 - descheduled_ms) * MS,
     )
+
+
+def test_extra_job_is_removed_even_if_the_other_rank_has_one_too(tmp_path):
+    ranks = [Rank(it, 2) for it in range(2)]
+    for now in range(0, 20 * 31 * MS, 31 * MS):
+        for rank, name, extra_ms in zip(ranks, "ab", (20, 15), strict=True):
+            rank.range("solve", now, now + 10 * MS)
+            rank.range(name, now + 10 * MS, now + (10 + extra_ms) * MS)
+            rank.collective(now + (10 + extra_ms) * MS, now + 31 * MS)
+    (finding,) = mpitrace.load(write_run(tmp_path, ranks)).findings()
+    assert finding["gain_ns"] == 20 * 5 * MS

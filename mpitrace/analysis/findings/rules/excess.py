@@ -137,7 +137,7 @@ def _by_excess(ledger: Ledger, loads: Loads, path: Frame) -> Iterator[Blame]:
     alone = path["usual_ns"] < NOT_SHARED * path["spent_ns"]
     # Where the ranks do quite different things, as in a coupled model, each one's is its main job.
     usual_busy_ns = loads.busy_ns[loads.workers].min()
-    alone &= loads.in_common_ns[path["rank"]] >= usual_busy_ns / 2
+    alone &= loads.in_common_ns[path["rank"]] >= HARDLY * usual_busy_ns
     alone &= usual_busy_ns >= NOT_SHARED * loads.busy_ns[path["rank"]]
     path["is_extra"] = alone
     apart = alone & (path["blame_ns"] >= LEAST_SHARE / 2 * ledger.window_ns)
