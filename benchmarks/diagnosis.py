@@ -4,7 +4,8 @@
 
 Each prediction comes from the slow program's traces alone. Times are from MPI_Init to MPI_Finalize,
 as medians of interleaved runs. With --busy, two other processes spin beside every run, and only the
-blame is judged. It needs what the tests do, and `python -m tests.launch.packages pyfr`.
+blame is judged. It needs what the tests do, Debian's libscotch-dev and libclblast1, and
+`python -m tests.launch.packages pyfr`.
 """
 
 import argparse
