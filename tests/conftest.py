@@ -35,7 +35,7 @@ REAL_JOBS = (
     *(
         "analysis/test_planted.py",
         "analysis/test_lines.py",
-        "analysis/test_meetings.py",
+        "analysis/test_other_waits.py",
         "merging/test_clocks.py",
     ),
 )

@@ -13,12 +13,11 @@
 #include "options.h"
 #include "spool/shield.h"
 #include "stacks/caller.h"
+#include "stacks/interpreter.h"
 
 /* Polls further apart than a spin's have the program's own work between them. A run of polls ends
  * once it has left out more of that than the analysis bridges (POLL_GAP_NS). */
 enum { LONGEST_SPIN_GAP_US = 1, LONGEST_POLL_LAG_US = 128 };
-
-extern const char *Py_GetVersion(void) __attribute__((weak, visibility("default")));
 
 __thread struct call this_call;
 bool mpi_described, mpi_start_seen, mpi_threaded;
@@ -201,10 +200,11 @@ static void store_unspooled(struct call *call) {
 /* Up to twice too many, since counters run at 2 to 4 GHz. */
 static int64_t ticks_of_us(int64_t us) { return us * (clock_is_tsc ? 4000 : 1000); }
 
-/* Compiled code gets from one poll to the next in little more time than a poll takes. */
+/* Compiled code gets from one poll to the next in little more time than a poll takes; Python
+ * needs far longer. */
 static int64_t longest_spin_gap(int64_t poll_ticks) {
     int64_t longest = ticks_of_us(LONGEST_SPIN_GAP_US), compiled = longest / 8 + 2 * poll_ticks;
-    return Py_GetVersion || longest < compiled ? longest : compiled;
+    return interpreter_is_linked() || longest < compiled ? longest : compiled;
 }
 
 /* A spin is in MPI throughout. A poll between pieces of work adds only its own time, so the run's

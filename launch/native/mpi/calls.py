@@ -61,8 +61,8 @@ OUR_STATUS = "status = status_or_ours(call, status);"
 SENT = f"if ({RECORD}->variant) {RECORD}->bytes = mpi_bytes(count, type);"
 POSTED = "request_posted(call, request);"
 PREPARED = "request_prepared(call, request);"
-LENT = "communicator_lent(&call->communicator, created);"
-ON_FREED = "if (freed) describe_collective_on(call, mpi_handle_at(freed, 0));"
+OBJECT_CREATED = "window_or_file_created(&call->communicator, created);"
+FREEING_OBJECT = "if (freed) describe_collective_on(call, mpi_handle_at(freed, 0));"
 BUFFER = "buffer count type peer tag comm"
 
 
@@ -233,10 +233,13 @@ def communicators() -> Iterator[Call]:
 def file_io() -> Iterator[Call]:
     named, of_file = "describe_file_by_name(call, path);", "describe_file(call, file);"
     together = of_file + "describe_collective_on(call, file);"
-    opening, opened = named + _collective("COLLECTIVE"), "file_opened(call, created);" + LENT
+    opening, opened = (
+        named + _collective("COLLECTIVE"),
+        "file_opened(call, created);" + OBJECT_CREATED,
+    )
     yield Call("File_open", "comm path mode info created", opening, opened)
     yield Call("File_delete", "path info", named)
-    closing = "file_closing(call, freed);" + ON_FREED
+    closing = "file_closing(call, freed);" + FREEING_OBJECT
     yield Call("File_close", "freed", closing, through="communicator_free")
     for names, arguments, before in (
         ("sync", "", together),
@@ -276,9 +279,11 @@ def windows() -> Iterator[Call]:
         ("allocate_shared", "size unit info comm base", True),
         ("create_dynamic", "info comm", False),
     ):
-        yield Call(f"Win_{name}", f"{arguments} created", _collective("COLLECTIVE"), LENT, large)
+        yield Call(
+            f"Win_{name}", f"{arguments} created", _collective("COLLECTIVE"), OBJECT_CREATED, large
+        )
     yield Call("Win_fence", "assertion window", "describe_collective_on(call, window);")
-    yield Call("Win_free", "freed", ON_FREED, callbacks=True, through="communicator_free")
+    yield Call("Win_free", "freed", FREEING_OBJECT, callbacks=True, through="communicator_free")
 
 
 def start_and_end() -> Iterator[Call]:

@@ -166,7 +166,7 @@ void communicator_duplicated(word parent, const void *created) {
     pthread_mutex_unlock(&lock);
 }
 
-void communicator_lent(const struct communicator *parent, const void *created) {
+void window_or_file_created(const struct communicator *parent, const void *created) {
     if (parent->peers && parent->peers->size > 1) communicator_duplicated(parent->handle, created);
 }
 

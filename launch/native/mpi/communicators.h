@@ -48,9 +48,9 @@ void communicator_created(word parent, const void *created, uint64_t tag);
 uint64_t tag_of_label(const char *label);
 /* For duplicates, whose handle may not be used until MPI_Comm_idup has completed. */
 void communicator_duplicated(word parent, const void *created);
-/* For a window or a file, whose handle then stands for a duplicate of its communicator. One that
+/* Its handle then stands for a duplicate of its communicator, so its collectives pair up. One that
  * no other rank shares is left unknown, as a job may open very many. */
-void communicator_lent(const struct communicator *parent, const void *created);
+void window_or_file_created(const struct communicator *parent, const void *created);
 /* For a valid handle whose creation we did not see. */
 void communicator_adopt(word handle);
 /* Makes the call of MPI_Comm_free, MPI_Comm_disconnect, MPI_Win_free or MPI_File_close. */

@@ -8,7 +8,7 @@ void describe_message(struct call *call, struct record *record, enum operation o
                       int tag, word comm);
 void describe_collective(struct call *call, enum operation operation, int root, word comm);
 
-/* For a call that is collective over a window or a file; see communicator_lent. */
+/* For a call that is collective over a window or a file; see window_or_file_created. */
 void describe_collective_on(struct call *call, word object);
 
 /* Wildcards are resolved from the status, so we pass our own where the caller has none. */

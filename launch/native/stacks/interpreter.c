@@ -29,6 +29,8 @@ static pthread_t main_thread;
 static atomic_uint readers;
 static atomic_bool exiting;
 
+bool interpreter_is_linked(void) { return Py_GetVersion; }
+
 /* Under Yama, as on Ubuntu, only a process's ancestors may read its memory. This comes before
  * anything that MPI allows for its own transfers, which would otherwise be undone. */
 __attribute__((constructor)) static void admit_sampler(void) {

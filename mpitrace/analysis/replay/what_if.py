@@ -15,7 +15,11 @@ from mpitrace.analysis.replay.walk import Savings, savings_of
 from mpitrace.analysis.slices.aggregates import Aggregate, Partials
 from mpitrace.analysis.slices.results import Results
 from mpitrace.analysis.slices.run_index import RunIndex
-from mpitrace.analysis.tables.doubts import about_unpaired_time, cannot_see_partners, work_aside
+from mpitrace.analysis.tables.doubts import (
+    about_unpaired_time,
+    cannot_see_partners,
+    helper_thread_work,
+)
 from mpitrace.analysis.waits.of_threads import handed_over
 from mpitrace.columns import intervals
 from mpitrace.columns.frames import Frame
@@ -143,9 +147,9 @@ def _unsampled(number: int, segments: Frame) -> Frame:
 
 
 def prediction_row(results: Results, what_if: WhatIf, gain_ns: int) -> Row:
-    changes, aside = [], work_aside(results)
+    changes, helpers = [], helper_thread_work(results)
     for faster, matched_ns in zip(what_if.faster, results.aggregates[MATCHED]["ns"], strict=True):
-        if not matched_ns and faster.names[aside["name"]].any():
+        if not matched_ns and faster.names[helpers["name"]].any():
             raise MpitraceError(
                 f"only threads that make no recorded calls run {faster.target!r}, and the trace "
                 "cannot tell when those were waited for"
@@ -176,7 +180,8 @@ def prediction_row(results: Results, what_if: WhatIf, gain_ns: int) -> Row:
         text += ". But this trace cannot tell waiting for a partner from a transfer"
     elif changes:
         text += about_unpaired_time(results)
-    if what_if.faster and 4 * aside.only("rank", "ns").folded("rank")["ns"].max(initial=0) > run_ns:
+    most_on_helpers_ns = helpers.only("rank", "ns").folded("rank")["ns"].max(initial=0)
+    if what_if.faster and 4 * most_on_helpers_ns > run_ns:
         text += ". Threads that make no recorded calls, such as OpenMP's, are taken to keep up"
     return {
         "measured_ns": run_ns,

@@ -136,7 +136,7 @@ def _periodic_marker(
         events["symbol"], return_index=True, return_inverse=True, return_counts=True
     )
     # Steps with the same calls have the same sum of these.
-    prints = np.cumsum(np.random.default_rng(0).integers(0, 1 << 40, len(symbols))[ids])
+    checksums = np.cumsum(np.random.default_rng(0).integers(0, 1 << 40, len(symbols))[ids])
     # Of those that come equally often, the last to begin is the one that ends a step.
     tried = Frame(id=np.arange(len(symbols)), count=counts, first=firsts).best("first", "count")
     found = []
@@ -146,9 +146,7 @@ def _periodic_marker(
             ends = at[stride - 1 :: stride]
             lengths = np.diff(events["end_ns"][ends])
             fills = np.percentile(lengths, 25) * len(ends) >= LEAST_FILLED * (stop_ns - start_ns)
-            # Where calls are much alike, a stride that is one short of the true one does well too.
-            least = max(LEAST_ALIKE, _alike(prints[at], stride + 1) * (stride > 1))
-            if fills and _alike(prints[at], stride) >= least:
+            if fills and _is_period(checksums[at], stride):
                 found.append((len(ends), ends[0], int(symbols[number]), stride))
                 break
     if not found:
@@ -163,9 +161,15 @@ def _periodic_marker(
     return Marker(process, kind, names, text, path - 1, stride, begins_ns)
 
 
-def _alike(prints: Integers, stride: int) -> float:
+def _is_period(checksums: Integers, stride: int) -> bool:
+    alike = _alike(checksums, stride)
+    # Where calls are much alike, a stride that is one short of the true one does well too.
+    return alike >= LEAST_ALIKE and (stride == 1 or alike >= _alike(checksums, stride + 1))
+
+
+def _alike(checksums: Integers, stride: int) -> float:
     """The share of the steps that have the contents of the one before."""
-    contents = np.diff(prints[stride - 1 :: stride])
+    contents = np.diff(checksums[stride - 1 :: stride])
     return np.count_nonzero(contents[1:] == contents[:-1]) / max(len(contents) - 1, 1)
 
 

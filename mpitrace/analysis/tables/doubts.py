@@ -4,6 +4,7 @@ import numpy as np
 
 from mpitrace.analysis.budget.categories import Category
 from mpitrace.analysis.budget.naming import quoted
+from mpitrace.analysis.budget.off_cpu import off_cpu_rows
 from mpitrace.analysis.budget.path import ON_PATH
 from mpitrace.analysis.budget.segments import Segmenter
 from mpitrace.analysis.slices.activity import Activity
@@ -23,8 +24,8 @@ from mpitrace.text.units import format_ns
 
 #: By rank: the time in one-sided calls that are not paired, and that asleep between two polls.
 UNPAIRED = Aggregate("may be waiting", ("rank",))
-#: By rank and function: the sampled time of threads that make no calls, and so have no waits.
-ASIDE = Aggregate("sampled on other threads", ("rank", "name"))
+#: By rank and function: the sampled time of helper threads, which make no recorded calls.
+ON_HELPER_THREADS = Aggregate("sampled on other threads", ("rank", "name"))
 #: A doubt is mentioned from this share of the time on.
 NOTABLE_SHARE = 0.05
 
@@ -41,21 +42,20 @@ def measure_doubts(segmenter: Segmenter, selected: SliceSelection) -> Partials:
     one_sided = activity.named(Does.SYNCHRONISE_WINDOW, Kind.MPI)
     one_sided &= activity.variant == int(Operation.NONE)
     gaps = _gaps_between_polls(activity)
-    is_blocked = activity.of_kind(Kind.OFF_CPU) & (activity.variant == int(OffCpu.BLOCKED))
-    blocked = np.flatnonzero(is_blocked)
+    blocked = off_cpu_rows(activity, OffCpu.BLOCKED)
     blocked = blocked[np.isin(activity.track[blocked], activity.lanes(gaps[0]))]
     gaps_ns, asleep_ns = by_rank(gaps), by_rank(activity.spans(blocked))
 
     samples = np.flatnonzero(activity.of_kind(Kind.CODE) & selected.counted)
-    aside = segmenter.survey.track_ends_ns[activity.track[samples]] < 0
-    samples = samples[aside]
+    makes_no_calls = segmenter.survey.track_ends_ns[activity.track[samples]] < 0
+    samples = samples[makes_no_calls]
     samples = samples[~_is_idle_library(run_index.code, activity.path[samples])]
     return UNPAIRED.of(
         rank=np.arange(len(run_index.ranks)),
         one_sided_ns=by_rank(activity.spans(np.flatnonzero(one_sided))),
         # Only the total of such short sleeps is measured, and not where each lies.
         asleep_ns=np.minimum(gaps_ns, asleep_ns) * (2 * asleep_ns >= gaps_ns),
-    ) | ASIDE.of(
+    ) | ON_HELPER_THREADS.of(
         rank=activity.ranks_of(samples),
         name=activity.name[samples],
         ns=activity.end[samples] - activity.start[samples],
@@ -114,12 +114,12 @@ def about_unpaired_time(results: Results) -> str:
     return f". The {' and the '.join(parts)} may be waiting too, which the trace cannot tell"
 
 
-def work_aside(results: Results) -> Frame:
-    """The rows of ASIDE that are work, and for which no wait is known."""
-    run_index, aside = results.run_index, results.aggregates[ASIDE]
-    is_work = aside["name"] != run_index.number_of(OPENMP_RUNTIME)
+def helper_thread_work(results: Results) -> Frame:
+    """By rank and function, the work of helper threads for which no wait is known."""
+    run_index, helpers = results.run_index, results.aggregates[ON_HELPER_THREADS]
+    is_work = helpers["name"] != run_index.number_of(OPENMP_RUNTIME)
     # A device that is a CPU has threads of its own, and waits for those are known.
-    return aside.compress(is_work & (not run_index.gpus))
+    return helpers.compress(is_work & (not run_index.gpus))
 
 
 def about_other_threads(results: Results) -> str:
@@ -130,14 +130,14 @@ def about_other_threads(results: Results) -> str:
     is_idle |= (path["function"] == runtime) & (runtime != ABSENT)
     ranks = run_index.rank_of_track[path["track"]]
     idle_ns = sums(ranks, len(run_index.ranks), path["ns"] * is_idle)
-    rank, aside = idle_ns.argmax(), work_aside(results)
-    aside = aside.compress(aside["rank"] == rank)
+    rank, helpers = idle_ns.argmax(), helper_thread_work(results)
+    helpers = helpers.compress(helpers["rank"] == rank)
     if (
         idle_ns.sum() < 2 * NOTABLE_SHARE * results.selected_ns
-        or 2 * aside["ns"].sum() <= idle_ns[rank]
+        or 2 * helpers["ns"].sum() <= idle_ns[rank]
     ):
         return ""
-    (most,) = aside.best("ns", "rank").rows()
+    (most,) = helpers.best("ns", "rank").rows()
     return (
         f". Other threads of rank {run_index.ranks[rank]} spent {format_ns(most['ns'])} in "
         f"{quoted(run_index.names[most['name']])}; the trace cannot tell when they were waited for"

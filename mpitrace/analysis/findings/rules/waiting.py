@@ -130,16 +130,16 @@ def _cause_of(ledger: Ledger, loads: Loads, blame: Blame) -> Cause:
             kind = "imbalance"
             cost_ns = min(cost_ns, spent_ns.max() - spent_ns[loads.workers].mean())
         what, more_ns = _excess(ledger, kind, spent_ns, named, loads.workers)
-        unseen = _share_of_unseen_ranks(ledger, loads, named)
-        if blame.is_extra and unseen.max() < NEARLY_ALL:
+        hidden = _hidden_extra_work(ledger, loads, named)
+        if blame.is_extra and hidden.max() < NEARLY_ALL:
             story = _extra_job(what, owned._replace(tracks=named[run_index.rank_of_track]))
         else:
             story = _more_work(what, ledger, loads, named)
             if named.sum() == 1 and more_ns < ALL_BUT_NOISE * cost_ns:
                 what = f"fell behind by {format_ns(cost_ns)} in all, {what}"
                 story = story._replace(what=what, remedy="Evening out all of that")
-            if kind != "imbalance" and unseen.max() >= MOSTLY:
-                story = _more_work(what, ledger, loads, named | (unseen >= MOSTLY))
+            if kind != "imbalance" and hidden.max() >= MOSTLY:
+                story = _more_work(what, ledger, loads, named | (hidden >= MOSTLY))
                 story = story._replace(remedy="Evening out the work of all ranks")
     else:
         story = _in_turn(loads) if named.sum() > 1 else _behind(loads)
@@ -263,8 +263,9 @@ def _excess(
     return f"spent {format_ns(more_ns)} more than {whom}", more_ns
 
 
-def _share_of_unseen_ranks(ledger: Ledger, loads: Loads, named: Mask) -> Floats:
-    """By rank: its extra work as a share of the named ones', if that hides it from the path."""
+def _hidden_extra_work(ledger: Ledger, loads: Loads, named: Mask) -> Floats:
+    """By rank: its extra work as a share of the named ranks'. Zero unless it is heavy too, yet
+    hardly waited for, because the named ranks arrive later still."""
     extra_ns = loads.busy_ns - loads.busy_ns[loads.workers].min()
     tracks = ledger.run_index.rank_of_track
     heavy = np.flatnonzero(~named & (extra_ns >= MOSTLY * extra_ns[named].max()))
